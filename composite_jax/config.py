@@ -1,0 +1,131 @@
+"""Every setting with its default, and how a config file's name and variants become one locked config."""
+
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from composite_jax.errors import InputError, choose
+
+Settings = Mapping[str, Any]
+
+# docs/configs.md explains each of these.
+_DEFAULTS = {
+    "name": "run",
+    "seed": 0,
+    "data": {
+        "name": "modelnet40",
+        "path": "",
+        "points": 1024,
+        "kept_points": 1024,
+        "normals": "auto",
+        "up_axis": "auto",
+        "validation_fraction": 0.05,
+    },
+    "augment": {
+        "scale": (1.0, 1.0),
+        "stretch": (1.0, 1.0),
+        "shift": 0.0,
+        "jitter": 0.0,
+        "dropout": 0.0,
+        "mirror": False,
+        "rotation": "none",
+    },
+    "model": {
+        "regular": "pointmlp_elite",
+        "invariant": "ri_baseline",
+        "head_widths": (512, 256),
+        "head_dropout": 0.5,
+    },
+    "loss": {"joint": 1.0, "regular": 1.0, "invariant": 1.0, "smoothing": 0.0, "smooth_others_only": False},
+    "train": {
+        "epochs": 150,
+        "batch_size": 32,
+        "optimizer": "adam",
+        "schedule": "steps",
+        "learning_rate": 1e-3,
+        "first_rate": 0.0,
+        "last_rate": 0.0,
+        "warmup_fraction": 0.0,
+        "weight_decay": 0.0,
+        "decay_vectors": True,
+        "clip_norm": 0.0,
+    },
+    "test": {"rotations": "none,so3"},
+}
+
+_POSITIVE = ("data.points", "train.epochs", "train.batch_size", "train.learning_rate")
+_NOT_NEGATIVE = ("seed", "train.weight_decay", "train.clip_norm", "loss.joint", "loss.regular", "loss.invariant")
+_FRACTIONS = (
+    "data.validation_fraction",
+    "augment.dropout",
+    "model.head_dropout",
+    "loss.smoothing",
+    "train.warmup_fraction",
+)
+
+
+def make_config(settings: Settings, variants: Mapping[str, Settings] | None = None, chosen: str = "") -> ConfigDict:
+    """The defaults, then `settings`, then each of the comma-separated `chosen` variants. Keys are dotted paths."""
+    config = ConfigDict(_DEFAULTS).lock()
+    names = [name for name in chosen.split(",") if name]
+    for changes in [settings, *(choose("config variant", name, variants or {}) for name in names)]:
+        try:
+            config.update_from_flattened_dict(dict(changes))
+        except (KeyError, TypeError) as error:
+            raise InputError(f"Bad setting: {error.args[0]}") from error
+    return config
+
+
+def load_config(name: str) -> ConfigDict:
+    """Reads `path/to/file.py[:variants]`, or a bundled config given as `NAME` or `configs/NAME.py`."""
+    file, _, variant = name.rpartition(":") if ":" in Path(name).name else (name, "", "")
+    path = Path(file)
+    if not (path.suffix == ".py" and path.is_file()):
+        if path.parent not in (Path(), Path("configs")):
+            raise InputError(f"There is no config file {file}.")
+        path = choose("config", path.stem, bundled_configs())
+    get_config = runpy.run_path(str(path)).get("get_config")
+    if get_config is None:
+        raise InputError(f"{path} is not a config: it has no function get_config.")
+    config = get_config(variant) if variant else get_config()
+    config.name = "-".join([path.stem, *filter(None, variant.split(","))])
+    return config
+
+
+def bundled_configs() -> dict[str, Path]:
+    """A wheel holds the configs inside the package, and a checkout beside it."""
+    package = Path(__file__).parent
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.py"))}
+
+
+def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
+    """A config, or its JSON form, by dotted path."""
+    flat = {}
+    for key, value in config.items():
+        if isinstance(value, dict | ConfigDict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = tuple(value) if isinstance(value, list) else value
+    return flat
+
+
+def validate(config: ConfigDict) -> None:
+    """Refuses numbers that are out of range. Names are checked where they are looked up."""
+    flat = flatten(config)
+    rules = [
+        *((key, flat[key] > 0, "be positive") for key in _POSITIVE),
+        *((key, flat[key] >= 0, "not be negative") for key in _NOT_NEGATIVE),
+        *((key, 0 <= flat[key] < 1, "be at least 0 and below 1") for key in _FRACTIONS),
+        *(
+            (key, len(flat[key]) == 2 and 0 < flat[key][0] <= flat[key][1], "be a positive range (low, high)")
+            for key in ("augment.scale", "augment.stretch")
+        ),
+        ("train.batch_size", config.train.batch_size > 1, "be 2 or more, for batch norm"),
+    ]
+    for key, holds, demand in rules:
+        if not holds:
+            raise InputError(f"config.{key} must {demand}, but is {flat[key]}.")

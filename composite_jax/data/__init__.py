@@ -1,0 +1,1 @@
+"""From files to batches: readers, the one preprocessing, the cache and augmentation."""

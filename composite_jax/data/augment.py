@@ -1,0 +1,51 @@
+"""Random changes to one training cloud, on the device."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from composite_jax import geometry
+
+
+@dataclasses.dataclass(frozen=True)
+class Augmentation:
+    """The `augment` settings of a config, and the data's up axis."""
+
+    scale: tuple[float, float] = (1.0, 1.0)
+    stretch: tuple[float, float] = (1.0, 1.0)
+    shift: float = 0.0
+    jitter: float = 0.0
+    dropout: float = 0.0
+    mirror: bool = False
+    rotation: str = "none"
+    up_axis: int = 2
+
+    def __call__(self, key: Array, cloud: dict[str, Array], count: int) -> dict[str, Array]:
+        """Changes `points` and `normals` `[P, 3]`, then keeps `count` rows of every array, in farthest-point order
+        from a random start.
+        """
+        keys = iter(jax.random.split(key, 9))
+        total = cloud["points"].shape[0]
+
+        def uniform(low: float, high: float, *shape: int) -> Array:
+            return jax.random.uniform(next(keys), shape, minval=low, maxval=high)
+
+        factors = uniform(*self.scale) * uniform(*self.stretch, 3)
+        if self.mirror:
+            factors *= jnp.where((uniform(0, 1, 3) < 0.5) & (jnp.arange(3) != self.up_axis), -1, 1)
+        rotation = geometry.sample_rotation(next(keys), self.rotation, self.up_axis)
+        points = geometry.rotate(cloud["points"] * factors, rotation) + uniform(-self.shift, self.shift, 3)
+        if self.jitter:
+            points += self.jitter * jnp.clip(jax.random.normal(next(keys), points.shape), -4, 4)
+        # Normals transform with the inverse transpose, which keeps them perpendicular to the surface.
+        normals = geometry.rotate(geometry.unit(cloud["normals"] / factors), rotation)
+
+        start = jax.random.randint(next(keys), (), 0, total)
+        rows = jnp.arange(total)
+        if self.dropout:
+            rows = jnp.where(uniform(0, 1, total) < uniform(0, self.dropout), start, rows)
+        rows = rows[geometry.farthest_point_sample(points[rows], count, start)]
+        changed = cloud | {"points": points, "normals": normals}
+        return {name: geometry.gather(values, rows) for name, values in changed.items()}

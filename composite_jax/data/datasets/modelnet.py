@@ -1,0 +1,56 @@
+"""ModelNet in its three published forms: meshes, resampled text and HDF5."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from composite_jax.data.datasets.arrays import array_examples, read_hdf5
+from composite_jax.data.datasets.folders import read_class_folders
+from composite_jax.data.shape import Shape, shape_from_array
+from composite_jax.data.source import Example, Source, locate, present, visible
+from composite_jax.errors import InputError
+
+URLS = (
+    "https://shapenet.cs.stanford.edu/media/modelnet40_normal_resampled.zip",
+    "https://shapenet.cs.stanford.edu/media/modelnet40_ply_hdf5_2048.zip",
+    "https://github.com/ma-xu/pointMLP-pytorch/releases/download/Modenet40_dataset/modelnet40_ply_hdf5_2048.zip",
+    "http://modelnet.cs.princeton.edu/ModelNet40.zip",
+)
+
+
+def read_modelnet(root: Path) -> Source:
+    if names := locate(root, "modelnet40_shape_names.txt"):
+        return _read_resampled(names[0].parent)
+    if shards := locate(root, "ply_data_train*.h5"):
+        return _read_shards(shards[0].parent)
+    if splits := locate(root, "*/train"):
+        return read_class_folders(splits[0].parents[1])
+    raise InputError(
+        f"{root} is not ModelNet: expected CLASS/train/*.off, modelnet40_shape_names.txt, ply_data_train*.h5 "
+        "or train*.npz."
+    )
+
+
+def _words(file: Path) -> list[str]:
+    return file.read_text(encoding="utf-8-sig").split()
+
+
+def _read_resampled(root: Path) -> Source:
+    classes = _words(root / "modelnet40_shape_names.txt")
+
+    def load(file: Path) -> Shape:
+        return shape_from_array(np.loadtxt(file, delimiter=",", ndmin=2))
+
+    def examples(index: Path) -> list[Example]:
+        files = present((root / name.rpartition("_")[0] / f"{name}.txt" for name in _words(index)), index)
+        return [Example(file.stem, classes.index(file.parent.name), functools.partial(load, file)) for file in files]
+
+    return Source(classes, examples(root / "modelnet40_train.txt"), examples(root / "modelnet40_test.txt"), "y")
+
+
+def _read_shards(root: Path) -> Source:
+    read = functools.partial(read_hdf5, keys={"data": "points", "label": "labels", "normal": "normals"})
+    train, test = (visible(root.glob(f"ply_data_{split}*.h5")) for split in ("train", "test"))
+    classes = _words(root / "shape_names.txt")
+    return Source(classes, array_examples(train, read), array_examples(test, read), "y", "normals" in read(train[0]))

@@ -1,0 +1,98 @@
+"""From a config's data settings to a prepared data set: find or fetch, parse, and cache."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock
+
+from composite_jax.data import store
+from composite_jax.data.archives import download, unpacked
+from composite_jax.data.dataset import Dataset
+from composite_jax.data.datasets import DATASETS, Catalogued
+from composite_jax.data.datasets.pack import is_pack, read_pack
+from composite_jax.data.preprocess import Preprocessor
+from composite_jax.data.source import Source
+from composite_jax.errors import InputError, choose
+from composite_jax.log import logger
+from composite_jax.paths import cache_root
+
+
+def prepare_dataset(name: str, path: str, preprocessor: Preprocessor, up_axis: str = "auto") -> Dataset:
+    """Opens the cached data set, preparing it first if it is new or its files have changed.
+
+    Args:
+        name: a key of `DATASETS`. A pack is recognised whatever the name.
+        path: a folder or an archive; empty to download or generate the data.
+        preprocessor: its `normals` may be `auto`: `oriented` if the shapes have normals, else `estimated`.
+        up_axis: replaces the data set's own, unless it is `auto`.
+    """
+    entry = choose("data.name", name, DATASETS)
+    choose("data.normals", preprocessor.normals, dict.fromkeys(["auto", "estimated", "oriented", "given"]))
+    choose("data.up_axis", up_axis, dict.fromkeys(["auto", "x", "y", "z"]))
+    location = _find(name, entry, path)
+    key = hashlib.sha256(repr((store.VERSION, location, preprocessor)).encode()).hexdigest()[:16]
+    folder, stamp = cache_root() / "prepared" / f"{name}-{key}", _stamp(location)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        dataset = store.open_store(folder, stamp)
+        if dataset is None:
+            logger.info("Preparing %s in %s", location or name, folder)
+            # Unlinked, not overwritten: a run that has the old files mapped keeps them.
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            with _parsed(entry, location, folder) as source:
+                if preprocessor.normals == "auto":
+                    mode = "oriented" if source.has_normals else "estimated"
+                    preprocessor = dataclasses.replace(preprocessor, normals=mode)
+                store.write_store(folder, source, preprocessor, stamp)
+            dataset = store.open_store(folder, stamp)
+    assert dataset is not None
+    if up_axis == "auto":
+        return dataset
+    return dataclasses.replace(dataset, info=dataclasses.replace(dataset.info, up_axis=up_axis))
+
+
+def _find(name: str, entry: Catalogued, path: str) -> Path | None:
+    if path:
+        location = Path(path).expanduser().resolve()
+        if not location.exists():
+            raise InputError(f"There is no data at {path}. Pass an existing folder or archive.")
+        return location
+    if entry.urls:
+        return download(name, entry.urls)
+    if entry.generate is None:
+        raise InputError(f"{entry.obtain} Pass it as --config.data.path=PATH.")
+    return None
+
+
+@contextlib.contextmanager
+def _parsed(entry: Catalogued, location: Path | None, scratch: Path) -> Iterator[Source]:
+    if location is None:
+        assert entry.generate is not None
+        yield entry.generate()
+        return
+    with unpacked(location, scratch) as root:
+        if is_pack(root):
+            yield read_pack(root)
+        elif entry.read is None:
+            raise InputError(f"{location} is not a pack: it holds no train*.npz.")
+        else:
+            yield entry.read(root)
+
+
+def _stamp(location: Path | None) -> str:
+    """Changes when any file's name, size or time of change does."""
+    if location is None:
+        return ""
+    files = [Path(folder, name) for folder, _, names in os.walk(location, followlinks=True) for name in names]
+    digest = hashlib.sha256()
+    for file in sorted(files) or [location]:
+        if file.exists():
+            status = file.stat()
+            digest.update(os.fsencode(f"{file} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"))
+    return digest.hexdigest()

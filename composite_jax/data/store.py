@@ -1,0 +1,114 @@
+"""The cache: prepared shapes as flat binary files, described by `index.json`."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from composite_jax.data.dataset import DataInfo, Dataset, Split
+from composite_jax.data.preprocess import Preprocessor
+from composite_jax.data.shape import checked
+from composite_jax.data.source import Example, Source
+from composite_jax.devices import in_threads
+from composite_jax.errors import InputError
+from composite_jax.log import logger
+from composite_jax.paths import replace_text
+
+# Raise this whenever the layout, the preprocessing or a parser's output changes.
+VERSION = 1
+
+
+def write_store(folder: Path, source: Source, preprocessor: Preprocessor, stamp: str) -> None:
+    """Prepares every shape. The index comes last, so an interrupted store is never opened."""
+    splits = {name: _write_split(folder, name, source, preprocessor) for name in ("train", "test")}
+    if not splits["train"]["names"]:
+        raise InputError(" ".join(["There are no usable training shapes.", *splits["train"]["skipped"][:1]]))
+    digest = hashlib.sha256(json.dumps([list(source.class_names), splits["train"]["checksum"]]).encode()).hexdigest()
+    info = DataInfo(
+        list(source.class_names),
+        list(source.part_offsets),
+        source.up_axis,
+        preprocessor.count,
+        preprocessor.normals,
+        list(preprocessor.scalars),
+        digest,
+    )
+    replace_text(folder / "index.json", json.dumps({"stamp": stamp, "info": dataclasses.asdict(info), **splits}))
+
+
+def open_store(folder: Path, stamp: str) -> Dataset | None:
+    """None if the store is absent, damaged, or was made from a source with another `stamp`."""
+    try:
+        index = json.loads((folder / "index.json").read_text(encoding="utf-8"))
+        if index["stamp"] != stamp:
+            logger.info("The data has changed since it was prepared.")
+            return None
+        dataset = Dataset(DataInfo(**index["info"]), *(_open_split(folder, n, index[n]) for n in ("train", "test")))
+    except (OSError, ValueError, KeyError):
+        if (folder / "index.json").exists():
+            logger.warning("The cache in %s is damaged, and will be prepared again.", folder)
+        return None
+    for reason in index["train"]["skipped"] + index["test"]["skipped"]:
+        logger.warning("Skipped %s", reason)
+    return dataset
+
+
+def _open_split(folder: Path, name: str, entry: dict[str, Any]) -> Split:
+    count = len(entry["names"])
+    arrays: dict[str, np.ndarray] = {
+        key: np.memmap(folder / f"{name}-{key}.bin", dtype, "r", shape=(count, *shape))
+        for key, (dtype, shape) in entry["arrays"].items()
+    }
+    return Split(arrays, entry["names"], entry["groups"], np.arange(count))
+
+
+def _write_split(folder: Path, name: str, source: Source, preprocessor: Preprocessor) -> dict[str, Any]:
+    examples: Sequence[Example] = getattr(source, name)
+    entry: dict[str, Any] = {"names": [], "groups": [], "skipped": [], "arrays": {}, "checksum": 0}
+    results = in_threads(lambda example: _prepare(example, source, preprocessor), examples)
+    with contextlib.ExitStack() as stack:
+        files = {}
+        progress = tqdm(results, f"Preparing {name} shapes", len(examples), leave=False, unit="shape", disable=None)
+        for result, example in zip(progress, examples, strict=True):
+            if isinstance(result, str):
+                entry["skipped"].append(result)
+                continue
+            arrays, checksum = result
+            entry["names"].append(example.name)
+            entry["groups"].append(example.group)
+            entry["checksum"] = zlib.crc32(f"{checksum} {example.label}".encode(), entry["checksum"])
+            for key, values in arrays.items():
+                if key not in files:
+                    files[key] = stack.enter_context((folder / f"{name}-{key}.bin").open("wb"))
+                    entry["arrays"][key] = values.dtype.str, values.shape
+                files[key].write(values.tobytes())
+    return entry
+
+
+def _prepare(example: Example, source: Source, preprocessor: Preprocessor) -> tuple[dict[str, np.ndarray], int] | str:
+    """The example's arrays and a checksum of what was read, or the reason why it is unusable."""
+    if not 0 <= example.label < len(source.class_names):
+        raise InputError(f"{example.name} has label {example.label}, but there are {len(source.class_names)} classes.")
+    try:
+        shape = checked(example.load(), example.name)
+        arrays = preprocessor(shape).arrays
+    except (OSError, ValueError) as error:
+        return str(error) if example.name in str(error) else f"{example.name}: {error}"
+    checksum = zlib.crc32(shape.points.tobytes())
+    if not source.part_offsets:
+        arrays.pop("parts", None)
+    else:
+        assert shape.parts is not None
+        owner = example.label if len(source.part_offsets) > 2 else 0
+        low, high = source.part_offsets[owner : owner + 2]
+        if shape.parts.min() < low or shape.parts.max() >= high:
+            raise InputError(f"{example.name} has part labels outside its class's range, {low} to {high - 1}.")
+        checksum = zlib.crc32(shape.parts.astype(np.int32).tobytes(), checksum)
+    return arrays | {"labels": np.array(example.label, np.int32)}, checksum

@@ -1,0 +1,40 @@
+"""Points on a mesh, spread by area."""
+
+import numpy as np
+
+from composite_jax.data.shape import Shape
+
+# Multiples of these, modulo 1, cover the unit square evenly (Roberts' R2 sequence).
+_STEPS = np.array([0.7548776662466927, 0.5698402909980532])
+
+
+def sample_surface(mesh: Shape, count: int) -> Shape:
+    """`count` points with their faces' normals, interpolated scalars and the nearest corner's part.
+
+    Nothing is random. Faces and their corners are walked in order of distance from the surface's centroid, so the
+    points depend neither on the file's order and winding nor on its pose and units.
+    """
+    assert mesh.faces is not None
+    vertices = mesh.points - mesh.points[mesh.faces[0, 0]]
+    corners = vertices[mesh.faces]
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    areas = np.linalg.norm(normals, axis=1)
+    corners -= areas @ corners.mean(1) / areas.sum()
+    corners /= np.linalg.norm(corners[areas > 0], axis=2).max()
+    # Coordinates only break the ties of symmetric meshes, where rounding would otherwise decide.
+    ranks = np.linalg.norm(corners, axis=2) + 1e-9 * (corners @ np.array([1, *_STEPS]))
+    order = np.argsort(np.sort(ranks, axis=1) @ np.array([1, *_STEPS]), kind="stable")
+
+    covered = np.cumsum(areas[order])
+    steps = np.arange(count) + _STEPS[1]
+    chosen = order[np.searchsorted(covered, steps / count * covered[-1])]
+    rows = np.take_along_axis(mesh.faces[chosen], np.argsort(ranks[chosen], axis=1), 1)
+    square = steps[:, None] * _STEPS % 1
+    triangle = np.where(square.sum(1, keepdims=True) > 1, 1 - square, square)
+    weights = np.column_stack([1 - triangle.sum(1), triangle])
+    return Shape(
+        points=np.einsum("nc,ncx->nx", weights, mesh.points[rows]),
+        normals=normals[chosen] / areas[chosen, None],
+        scalars={name: (weights * values[rows]).sum(1) for name, values in mesh.scalars.items()},
+        parts=None if mesh.parts is None else mesh.parts[rows[np.arange(count), weights.argmax(1)]],
+    )

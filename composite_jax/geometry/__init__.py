@@ -1,0 +1,31 @@
+"""Geometry of one cloud, as plain functions that work under `jit`, `vmap` and `grad`."""
+
+from composite_jax.geometry.eigen import eigh3, scatter_matrix
+from composite_jax.geometry.invariants import pair_features, point_features, rich_pair_features
+from composite_jax.geometry.neighbours import Neighbours, gather, knn
+from composite_jax.geometry.normals import estimate_normals, orient_normals
+from composite_jax.geometry.rotations import ROTATIONS, axis_rotation, random_rotation, rotate, sample_rotation
+from composite_jax.geometry.sampling import farthest_point_sample
+from composite_jax.geometry.vectors import dot, norm, unit
+
+__all__ = [
+    "ROTATIONS",
+    "Neighbours",
+    "axis_rotation",
+    "dot",
+    "eigh3",
+    "estimate_normals",
+    "farthest_point_sample",
+    "gather",
+    "knn",
+    "norm",
+    "orient_normals",
+    "pair_features",
+    "point_features",
+    "random_rotation",
+    "rich_pair_features",
+    "rotate",
+    "sample_rotation",
+    "scatter_matrix",
+    "unit",
+]

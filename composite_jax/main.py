@@ -1,0 +1,75 @@
+"""Classify, segment and match 3D shapes in any pose.
+
+Usage: composite-jax [COMMAND] [FLAGS]    (or: python -m composite_jax.main)
+
+  train (the default)   Train, or resume, and print the test scores.
+      --config=NAME[:VARIANTS]   a bundled config ({configs}) or a file
+      --workdir=DIR              the run folder (default: runs/NAME)
+      --config.KEY=VALUE         any setting, such as --config.data.path, --config.train.epochs,
+                                 --config.train.batch_size or --config.seed
+
+  evaluate              Print a run's test scores as JSON.
+      --workdir=DIR [--data=PATH] [--rotation=none,up,k90,k45,so3]
+"""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+from absl import flags
+from ml_collections import config_flags
+
+from composite_jax import commands
+from composite_jax.config import bundled_configs, load_config
+from composite_jax.errors import InputError, TrainingError, choose
+from composite_jax.log import logger
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Runs one command, and returns its exit status."""
+    if not arguments or {"--help", "-h"} & set(arguments):
+        print((__doc__ or "").format(configs=", ".join(bundled_configs())))
+        return 0 if arguments else 2
+    try:
+        name, *rest = ["train", *arguments] if arguments[0].startswith("-") else arguments
+        command = choose("command", name, commands.COMMANDS)
+        return command.run(**_parse(name, command, rest))
+    except (InputError, TrainingError, OSError) as error:
+        print("Error:", *str(error).splitlines(), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+
+
+def _parse(name: str, command: commands.Command, arguments: list[str]) -> dict:
+    values = flags.FlagValues()
+    for flag in command.required + command.optional:
+        flags.DEFINE_string(flag, None, "", flag_values=values)
+    try:
+        rest = values([name, *arguments], known_only=True)[1:]
+        options = {flag: values[flag].value for flag in command.required + command.optional}
+        for flag in command.required:
+            if not options[flag]:
+                raise InputError(f"{name} needs --{flag}. See --help.")
+        overrides = flags.FlagValues()
+        if "config" in options:
+            options["config"] = load_config(options["config"])
+            config_flags.DEFINE_config_dict("config", options["config"], flag_values=overrides, sys_argv=rest)
+        files = overrides([name, *rest])[1:]
+    except (flags.Error, AttributeError, KeyError, IndexError, TypeError) as error:
+        raise InputError(f"{error} (see --help)") from error
+    if command.takes_files != bool(files):
+        raise InputError(f"{name} takes no argument {files[0]!r}." if files else f"{name} needs files or folders.")
+    return options | ({"paths": files} if files else {})
+
+
+def run() -> None:
+    """The console script."""
+    logging.basicConfig(format="%(message)s")
+    logger.setLevel(logging.INFO)
+    sys.exit(main(sys.argv[1:]))
+
+
+if __name__ == "__main__":
+    run()

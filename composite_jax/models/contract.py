@@ -1,0 +1,89 @@
+"""What a backbone receives and returns.
+
+A backbone is any Flax module with `__call__(clouds: Clouds, train: bool) -> Encoding`. It may also have:
+
+- `searches(count) -> Sequence[Search]`, the neighbour lists it will ask for, so that branches can share them;
+- `rotation_invariant = False`, which stops `embed` from offering its embedding as invariant.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import jax
+from flax import struct
+from jax import Array
+
+from composite_jax import geometry
+from composite_jax.devices import map_clouds
+from composite_jax.errors import InputError
+
+
+class Search(NamedTuple):
+    """For each of a cloud's first `centres` rows, the `k` nearest of its first `among` rows."""
+
+    centres: int
+    among: int
+    k: int
+
+
+@struct.dataclass
+class Clouds:
+    """A batch of clouds in farthest-point order, so that the first m rows are an even sample of any size m.
+
+    Attributes:
+        points: `[B, N, 3]`.
+        normals: `[B, N, 3]`, of unit length.
+        scalars: `[B, N, S]` further values per point, or None.
+        found: neighbour lists that are already known, by the number of rows searched.
+    """
+
+    points: Array
+    normals: Array
+    scalars: Array | None = None
+    found: dict[int, Array] = struct.field(default_factory=dict)
+
+    def neighbours(self, search: Search) -> Array:
+        """`[B, centres, k]` rows, nearest first."""
+        centres, among, k = search
+        if not (0 < centres <= self.points.shape[1] and k <= among <= self.points.shape[1]):
+            raise InputError(
+                f"Clouds of {self.points.shape[1]} points are too small for this backbone, which looks for "
+                f"{k} neighbours of {centres} centres among {among} points. Raise data.points."
+            )
+        known = self.found.get(among)
+        if known is not None and known.shape[1] >= centres and known.shape[2] >= k:
+            return known[:, :centres, :k]
+        return map_clouds(lambda points: geometry.knn(points[:centres], points[:among], k).indices, self.points)
+
+    def sharing(self, searches: Iterable[Search]) -> "Clouds":
+        """Answers all searches among the same rows with one. XLA drops those that nobody reads."""
+        merged: dict[int, Search] = {}
+        for search in searches:
+            other = merged.get(search.among, search)
+            merged[search.among] = Search(*map(max, search, other))
+        return Clouds(self.points, self.normals, self.scalars, {n: self.neighbours(s) for n, s in merged.items()})
+
+
+class Level(NamedTuple):
+    """`points` `[B, M, 3]` and their `features` `[B, M, C]`."""
+
+    points: Array
+    features: Array
+
+
+class Encoding(NamedTuple):
+    """A backbone's `embedding` `[B, D]`, and its `levels` from fine to coarse."""
+
+    embedding: Array
+    levels: tuple[Level, ...] = ()
+
+
+def gather_rows(values: Array, indices: Array) -> Array:
+    """`[B, N, ...]` at `indices` `[B, *shape]`, as `[B, *shape, ...]`."""
+    return jax.vmap(geometry.gather)(values, indices)
+
+
+def level_searches(count: int, strides: Iterable[int], neighbours: Iterable[int]) -> list[Search]:
+    """Levels of `count // stride` centres, each with its neighbours on the level before."""
+    sizes = [count, *(count // stride for stride in strides)]
+    return [Search(*search) for search in zip(sizes[1:], sizes[:-1], neighbours, strict=True)]

@@ -1,0 +1,16 @@
+"""Where things are cached, and how a file is replaced without ever being half written."""
+
+import os
+from pathlib import Path
+
+
+def cache_root() -> Path:
+    """`$COMPOSITE_JAX_CACHE`, or `composite_jax` in the user's cache folder."""
+    general = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(os.environ.get("COMPOSITE_JAX_CACHE") or general / "composite_jax").expanduser().absolute()
+
+
+def replace_text(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)

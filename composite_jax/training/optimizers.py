@@ -1,0 +1,48 @@
+"""Optimisers and learning-rate schedules, from a config's `train` settings."""
+
+from typing import Any
+
+import jax
+import optax
+
+from composite_jax.errors import choose
+
+
+def learning_rate(settings: Any, steps_per_epoch: int) -> optax.Schedule:
+    """The rate at each step."""
+    total = settings.epochs * steps_per_epoch
+    warmup = min(round(settings.warmup_fraction * total), total - 1)
+    first, peak, last = settings.first_rate, settings.learning_rate, settings.last_rate
+    schedules = {
+        "steps": lambda: optax.exponential_decay(peak, 20 * steps_per_epoch, 0.7, staircase=True, end_value=last),
+        "cosine": lambda: optax.warmup_cosine_decay_schedule(first, peak, warmup, total, last),
+        "one_cycle": lambda: _cycle(first, peak, last, warmup, total),
+    }
+    return choose("train.schedule", settings.schedule, schedules)()
+
+
+def _cycle(first: float, middle: float, last: float, rise: int, total: int) -> optax.Schedule:
+    """Half a cosine from `first` to `middle`, and another on to `last`."""
+
+    def half(start: float, end: float, steps: int) -> optax.Schedule:
+        return lambda step: end + (start - end) * optax.cosine_decay_schedule(1.0, max(steps, 1))(step)
+
+    return optax.join_schedules([half(first, middle, rise), half(middle, last, total - rise)], [rise])
+
+
+def build_optimizer(settings: Any, steps_per_epoch: int) -> optax.GradientTransformation:
+    """Weight decay is added to the gradient for SGD and Adam, and decoupled for AdamW, as in PyTorch."""
+    adam = optax.scale_by_adam()
+    if settings.schedule == "one_cycle":
+        total = settings.epochs * steps_per_epoch
+        momentum = _cycle(0.95, 0.85, 0.95, round(settings.warmup_fraction * total), total)
+        adam = optax.inject_hyperparams(optax.scale_by_adam)(b1=momentum)
+    decay = optax.add_decayed_weights(
+        settings.weight_decay, lambda params: jax.tree.map(lambda p: settings.decay_vectors or p.ndim > 1, params)
+    )
+    optimizers = {"sgd": [decay, optax.trace(0.9)], "adam": [decay, adam], "adamw": [adam, decay]}
+    return optax.chain(
+        optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else optax.identity(),
+        *choose("train.optimizer", settings.optimizer, optimizers),
+        optax.scale_by_learning_rate(learning_rate(settings, steps_per_epoch)),
+    )

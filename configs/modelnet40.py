@@ -1,0 +1,24 @@
+"""ModelNet40, with the composite paper's model and recipe. Published: 93.6% (93.0% regular, 90.6% invariant).
+
+    python -m composite_jax.main --config=configs/modelnet40.py
+    python -m composite_jax.main --config=configs/modelnet40.py:small
+
+docs/results.md has what was measured here.
+"""
+
+from ml_collections import ConfigDict
+
+from composite_jax import recipes
+from composite_jax.config import make_config
+
+SETTINGS = {**recipes.POINTMLP, "data.name": "modelnet40"}
+VARIANTS = {
+    "small": recipes.SMALL,
+    "regular": {"model.invariant": ""},
+    "invariant": recipes.RI_BASELINE,
+    **recipes.ROTATED,
+}
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    return make_config(SETTINGS, VARIANTS, variant)
