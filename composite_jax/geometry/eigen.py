@@ -60,7 +60,7 @@ def _eigh3_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Arr
     values, vectors = eigh3(*primals)
     change = jnp.einsum("...ai,...ab,...bj->...ij", vectors, tangents[0], vectors, precision="highest")
     size = jnp.abs(values).max(-1)[..., None, None]
-    gaps = safe_divide(values[..., None, :] - values[..., :, None], size)
+    gaps = safe_divide(values[..., None, :] - values[..., :, None], size) * (1 - jnp.eye(3))
     inverse_gaps = safe_divide(gaps / (gaps**2 + _CLOSE_EIGENVALUES**2), size)
     turn = jnp.matmul(vectors, inverse_gaps * change, precision="highest")
     return (values, vectors), (jnp.diagonal(change, axis1=-2, axis2=-1), turn)

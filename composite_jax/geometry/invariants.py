@@ -1,7 +1,7 @@
 """Features of points and their neighbours that rotation and translation leave unchanged."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from composite_jax.geometry.eigen import eigh3, scatter_matrix
 from composite_jax.geometry.neighbours import gather
@@ -21,6 +21,7 @@ def pair_features(points: Array, normals: Array, neighbours: Array) -> Array:
         `[M, K, 3]`; zeros where a neighbour coincides with its centre.
     """
     count = neighbours.shape[0]
+    points = lax.optimization_barrier(points)  # Computed twice, a point could differ from itself by rounding.
     offsets = gather(points, neighbours) - points[:count, None]
     distance = norm(offsets)
     cosines = [safe_divide(dot(offsets, n), distance) for n in (normals[:count, None], gather(normals, neighbours))]

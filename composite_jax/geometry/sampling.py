@@ -33,7 +33,8 @@ def farthest_point_sample(points: Array, count: int, start: Array | int = 0) -> 
     def pick(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         gaps, last = state
         squared = sum((axis - axis[last]) ** 2 for axis in axes)
-        gaps = jnp.where(rows == last, -1, jnp.minimum(gaps, squared))
+        # The barrier stops XLA from computing the gaps twice, with different rounding, for the comparison below.
+        gaps = lax.optimization_barrier(jnp.where(rows == last, -1, jnp.minimum(gaps, squared)))
         # Two plain reductions vectorise on a CPU, where `argmax` is five times slower.
         return (gaps, jnp.where(gaps == gaps.max(), rows, total - 1).min()), last
 

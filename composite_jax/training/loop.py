@@ -73,6 +73,7 @@ def train(config: str | ConfigDict, workdir: str | os.PathLike | None = None, ba
         fit.run(folder, checkpoints)
         variables = checkpoints.variables(checkpoints.best)
         results = {name: evaluator(variables, dataset.test, name) for name in rotations if len(dataset.test)}
+        run_folder.describe_run(folder, config, dataset.info)  # The data may have moved.
         run_folder.write_json(folder / "results.json", results)
     return Run(folder, results)
 

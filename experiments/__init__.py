@@ -1,0 +1,1 @@
+"""Commands that reproduce tables and timings. Run them from the checkout: `python -m experiments.NAME`."""

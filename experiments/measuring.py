@@ -1,0 +1,99 @@
+"""What the timing commands share."""
+
+import json
+import os
+import platform
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import jax
+import numpy as np
+
+import composite_jax as cj
+
+
+def machine() -> dict[str, Any]:
+    device = jax.devices()[0]
+    return {
+        "device": device.device_kind,
+        "cores": os.cpu_count(),
+        "jax": jax.__version__,
+        "python": platform.python_version(),
+    }
+
+
+def first_and_median_seconds(run: Callable[[], Any], repeats: int = 5) -> tuple[float, float]:
+    """The first call, which compiles, and the median of `repeats` more."""
+    times = []
+    for _ in range(repeats + 1):
+        started = time.perf_counter()
+        jax.block_until_ready(run())
+        times.append(time.perf_counter() - started)
+    return times[0], statistics.median(times[1:])
+
+
+def gigabytes(max_rss: int) -> float:
+    return max_rss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+
+
+def run_baseline(command: str, *arguments: object) -> dict[str, Any]:
+    """The JSON that `command` prints last, and its peak memory."""
+    with subprocess.Popen([*shlex.split(command), *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"The baseline failed: {command} {arguments}")
+    return json.loads(output.splitlines()[-1]) | {"peak_gb": gigabytes(usage.ru_maxrss)}
+
+
+def against(ours: dict[str, Any], command: str, *arguments: object, compiled: bool = True) -> dict[str, Any]:
+    """`ours` beside the baseline, plain and compiled. Each ratio is against the faster of the two."""
+    runs = {"plain": run_baseline(command, *arguments)}
+    if compiled:
+        runs["compiled"] = run_baseline(command, *arguments, "--compile")
+    ratios = {
+        f"{task}_ratio": min(run[f"{task}_seconds"] for run in runs.values()) / ours[f"{task}_seconds"]
+        for task in ("train", "infer")
+    }
+    kept = ("train_seconds", "infer_seconds", "peak_gb")
+    return ours | ratios | {name: {key: run[key] for key in kept} for name, run in runs.items()}
+
+
+def time_config(name: str, batch: int = 32, points: int = 1024, steps: int = 16) -> dict[str, Any]:
+    """Trains a config for two epochs on random clouds through `cj.train`, then predicts through `cj.load`.
+
+    A step's time is the second epoch's, with loading, augmentation, sampling and neighbour search. Prediction
+    includes preprocessing, and is timed with normals given and estimated.
+    """
+    clouds = np.random.default_rng(0).normal(size=(batch * steps, points, 6)).astype(np.float32)
+    config = cj.load_config(name)
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, COMPOSITE_JAX_CACHE=scratch):
+        pack, workdir = Path(scratch, "pack"), Path(scratch, "run")
+        pack.mkdir()
+        labels, names = np.arange(len(clouds)) % 40, np.arange(40).astype(str)
+        np.savez(pack / "train.npz", points=clouds[..., :3], normals=clouds[..., 3:], labels=labels, class_names=names)
+        config.data.update(path=str(pack), points=points, kept_points=points, validation_fraction=0.0)
+        config.train.update(epochs=2, batch_size=batch)
+        cj.train(config, workdir)
+        epochs = [json.loads(line)["seconds"] for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+        model = cj.load(workdir)
+    first, infer = first_and_median_seconds(lambda: model.predict(clouds[:batch]))
+    return {
+        "train_seconds": epochs[1] / steps,
+        "train_compile_seconds": epochs[0] - epochs[1],
+        "infer_seconds": infer,
+        "first_infer_seconds": first,
+        "infer_without_normals_seconds": first_and_median_seconds(lambda: model.predict(clouds[:batch, :, :3]))[1],
+    }
+
+
+def show(record: dict[str, Any]) -> None:
+    print(json.dumps(json.loads(json.dumps(record), parse_float=lambda text: float(f"{float(text):.4g}"))), flush=True)

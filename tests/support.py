@@ -1,0 +1,89 @@
+"""Small inputs and networks that several test files use."""
+
+import json
+import os
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from composite_jax import models, recipes
+from composite_jax.config import make_config
+
+ROOT = Path(__file__).parents[1]
+REFERENCE = Path(os.environ.get("COMPOSITE_JAX_REFERENCE", ROOT.parent / "shared"))
+CLASSES = {"ball": (1.0, 0.9, 0.8), "disc": (1.0, 0.8, 0.2), "rod": (0.2, 0.3, 1.0)}
+TINY = {
+    "tiny_regular": models.PointMLP(8, (16,), (4,), (8,), (1,), (0,)),
+    "tiny_invariant": models.RIBaseline((16,), (4,), (8,), (8,), rich=True),
+}
+
+
+def blob(seed, count=128, axes=(1.0, 0.7, 0.4)):
+    """Points on a lopsided ellipsoid, in general position."""
+    directions = np.random.default_rng(seed).normal(size=(count, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    return (directions * (1 + 0.2 * directions[:, :1] + 0.1 * directions[:, 1:2]) * axes).astype(np.float32)
+
+
+def rotation(seed):
+    matrix = np.linalg.qr(np.random.default_rng(seed).normal(size=(3, 3)))[0]
+    return matrix * np.linalg.det(matrix)
+
+
+def write_pack(folder, seed=0, sizes=(("train", 36), ("test", 12)), count=96, classes=CLASSES, **extra):
+    folder.mkdir(exist_ok=True)
+    for split, size in sizes:
+        labels = np.arange(size) % len(classes)
+        axes = list(classes.values())
+        points = np.stack([blob([seed, size, row], count, axes[label]) for row, label in enumerate(labels)])
+        arrays = {name: make(points, labels) for name, make in extra.items()}
+        np.savez(folder / f"{split}.npz", points=points, labels=labels, class_names=list(classes), **arrays)
+    return folder
+
+
+def tiny_config(pack, **changes):
+    """`changes` are settings with `__` for the dots."""
+    settings = {
+        **recipes.SMALL,
+        "data.path": str(pack),
+        "data.points": 64,
+        "data.kept_points": 96,
+        "data.validation_fraction": 0.2,
+        "model.regular": "tiny_regular",
+        "model.invariant": "tiny_invariant",
+        "model.head_widths": (16,),
+        "train.schedule": "steps",
+        "train.learning_rate": 0.02,
+        "train.epochs": 12,
+        "train.batch_size": 8,
+    }
+    return make_config(settings | {key.replace("__", "."): value for key, value in changes.items()})
+
+
+def records(workdir):
+    return [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+
+
+def python(*arguments, **environment):
+    """Runs a fresh interpreter in the project's root."""
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True, timeout=600)
+
+
+def golden(reference, name):
+    """A reference network's description, arrays and PyTorch state."""
+    meta = json.loads((reference / "golden" / f"{name}.json").read_text())
+    arrays, state = dict(np.load(reference / "golden" / f"{name}.npz")), {}
+    for tensor in meta["tensors"]:
+        key = tensor["name"]
+        if "same_as" in tensor:
+            state[key] = state[tensor["same_as"]]
+        elif tensor.get("stored"):
+            state[key] = arrays[f"state/{key}"]
+        else:
+            noise = np.random.RandomState(zlib.crc32(key.encode()) ^ meta["seed"]).standard_normal(tensor["shape"])
+            state[key] = np.float32(tensor["mean"] + tensor["std"] * noise)
+    return meta, arrays, state
