@@ -38,6 +38,9 @@ _DEFAULTS = {
         "invariant": "ri_baseline",
         "head_widths": (512, 256),
         "head_dropout": 0.5,
+        "decoder_width": 128,
+        "use_category": False,
+        "se3": {"frames": "pca", "train_frames": 2, "test_frames": 4, "drop_path": 0.2},
     },
     "loss": {"joint": 1.0, "regular": 1.0, "invariant": 1.0, "smoothing": 0.0, "smooth_others_only": False},
     "train": {
@@ -52,11 +55,19 @@ _DEFAULTS = {
         "weight_decay": 0.0,
         "decay_vectors": True,
         "clip_norm": 0.0,
+        "kernels": "auto",
     },
-    "test": {"rotations": "none,so3"},
+    "test": {"rotations": "none,so3", "passes": 1},
 }
 
-_POSITIVE = ("data.points", "train.epochs", "train.batch_size", "train.learning_rate")
+_POSITIVE = (
+    "model.decoder_width",
+    "test.passes",
+    "data.points",
+    "train.epochs",
+    "train.batch_size",
+    "train.learning_rate",
+)
 _NOT_NEGATIVE = ("seed", "train.weight_decay", "train.clip_norm", "loss.joint", "loss.regular", "loss.invariant")
 _FRACTIONS = (
     "data.validation_fraction",

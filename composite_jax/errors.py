@@ -1,6 +1,7 @@
 """The errors that the command line reports in one line, without a traceback."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -12,6 +13,15 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """A run cannot go on. Its checkpoints are intact."""
+
+
+@contextlib.contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Puts `subject` before the message of an `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from error
 
 
 def choose(what: str, name: str, options: Mapping[str, T]) -> T:

@@ -53,6 +53,71 @@ SMALL: Settings = {
     "augment.mirror": True,
 }
 
+_SE3_ALONE: Settings = {"model.regular": "", "model.head_widths": (), "augment.rotation": "none"}
+
+SE3: Settings = {
+    **_SE3_ALONE,
+    "data.points": 4096,
+    "data.validation_fraction": 0.0,
+    "model.invariant": "se3",
+    "model.se3.test_frames": 2,
+    "train.epochs": 500,
+    "train.batch_size": 12,
+    "train.optimizer": "adamw",
+    "train.schedule": "one_cycle",
+    "train.first_rate": 1e-4,
+    "train.learning_rate": 1e-2,
+    "train.last_rate": 1e-8,
+    "train.warmup_fraction": 0.02,
+    "train.weight_decay": 1e-4,
+    "train.clip_norm": 100.0,
+    "loss.smoothing": 0.2,
+    "loss.smooth_others_only": False,
+    "augment.scale": (0.9, 1.1),
+    "augment.stretch": (1.0, 1.0),
+    "augment.shift": 0.0,
+    "augment.jitter": 0.005,
+    "augment.mirror": True,
+    "test.passes": 50,
+}
+
+SE3_SEGMENTER: Settings = {
+    **SE3,
+    "model.invariant": "se3_segmenter",
+    "model.se3.train_frames": 4,
+    "model.se3.test_frames": 4,
+    "model.se3.drop_path": 0.5,
+    "train.epochs": 150,
+    "train.batch_size": 32,
+    "train.first_rate": 5e-4,
+    "train.learning_rate": 5e-3,
+    "train.last_rate": 5e-7,
+    "train.warmup_fraction": 0.05,
+    "augment.scale": (1.0, 1.0),
+    "augment.mirror": False,
+    "test.passes": 1,
+}
+
+SE3_SMALL: Settings = {
+    **SMALL,
+    **_SE3_ALONE,
+    "model.invariant": "se3_small",
+    "model.se3.drop_path": 0.0,
+    "train.epochs": 10,
+    "train.batch_size": 16,
+    "train.learning_rate": 1e-2,
+    "augment.stretch": (0.9, 1.1),
+    "augment.mirror": False,
+}
+
+SE3_FRAMES: dict[str, Settings] = {
+    "standard": {"model.se3.frames": "none"},
+    "monte_carlo": {"model.se3.frames": "random"},
+    "global_pca": {"model.se3.frames": "global", "model.se3.train_frames": 1, "model.se3.test_frames": 1},
+    "fixed_axis": {"model.se3.frames": "pca_up"},
+    "mixed_frames": {"model.se3.train_frames": 0},
+}
+
 ROTATED: dict[str, Settings] = {
     family: {"augment.rotation": family, "train.epochs": 300} for family in ("up", "k90", "k45", "so3")
 }

@@ -15,7 +15,7 @@ from composite_jax.paths import replace_text
 FORMAT_VERSION = 1
 
 # The data is compared by content, so it may move.
-_MAY_CHANGE = ("name", "data.path", "train.epochs")
+_MAY_CHANGE = ("name", "data.path", "train.epochs", "train.kernels")
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -7,10 +7,14 @@ import sys
 import zlib
 from pathlib import Path
 
+import jax
 import numpy as np
+import pytest
 
 from composite_jax import models, recipes
 from composite_jax.config import make_config
+from composite_jax.data.dataset import DataInfo
+from composite_jax.kernels.choice import OLDEST_JAX
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = Path(os.environ.get("COMPOSITE_JAX_REFERENCE", ROOT.parent / "shared"))
@@ -19,6 +23,7 @@ TINY = {
     "tiny_regular": models.PointMLP(8, (16,), (4,), (8,), (1,), (0,)),
     "tiny_invariant": models.RIBaseline((16,), (4,), (8,), (8,), rich=True),
 }
+needs_pallas = pytest.mark.skipif(jax.__version_info__ < OLDEST_JAX, reason="the kernels need jax 0.11.2 or newer")
 
 
 def blob(seed, count=128, axes=(1.0, 0.7, 0.4)):
@@ -87,3 +92,14 @@ def golden(reference, name):
             noise = np.random.RandomState(zlib.crc32(key.encode()) ^ meta["seed"]).standard_normal(tensor["shape"])
             state[key] = np.float32(tensor["mean"] + tensor["std"] * noise)
     return meta, arrays, state
+
+
+def data_info(classes, part_offsets=()):
+    parts = list(range(part_offsets[-1])) if part_offsets else []
+    return DataInfo(list(map(str, range(classes))), list(part_offsets), parts, "z", 1024, "estimated", [], "")
+
+
+def parameter_count(module, points=1024):
+    clouds = jax.ShapeDtypeStruct((1, points, 3), np.float32)
+    variables = jax.eval_shape(module.init, jax.random.key(0), clouds, clouds, category=np.zeros(1, int))
+    return sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))

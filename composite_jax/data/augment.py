@@ -11,7 +11,7 @@ from composite_jax import geometry
 
 @dataclasses.dataclass(frozen=True)
 class Augmentation:
-    """The `augment` settings of a config, and the data's up axis."""
+    """The `augment` settings of a config, the data's up axis, and the implementation of sampling."""
 
     scale: tuple[float, float] = (1.0, 1.0)
     stretch: tuple[float, float] = (1.0, 1.0)
@@ -21,6 +21,7 @@ class Augmentation:
     mirror: bool = False
     rotation: str = "none"
     up_axis: int = 2
+    implementation: str = "auto"
 
     def __call__(self, key: Array, cloud: dict[str, Array], count: int) -> dict[str, Array]:
         """Changes `points` and `normals` `[P, 3]`, then keeps `count` rows of every array, in farthest-point order
@@ -46,6 +47,6 @@ class Augmentation:
         rows = jnp.arange(total)
         if self.dropout:
             rows = jnp.where(uniform(0, 1, total) < uniform(0, self.dropout), start, rows)
-        rows = rows[geometry.farthest_point_sample(points[rows], count, start)]
+        rows = rows[geometry.farthest_point_sample(points[rows], count, start, self.implementation)]
         changed = cloud | {"points": points, "normals": normals}
         return {name: geometry.gather(values, rows) for name, values in changed.items()}

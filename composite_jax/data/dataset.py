@@ -13,11 +13,14 @@ class DataInfo:
     """What a run must remember about its data; see `Source` and `Preprocessor`.
 
     Attributes:
+        part_offsets: empty for classification, and just two if all classes share their parts.
+        part_labels: each part's label in the user's files.
         digest: of the shapes and labels as they were read, wherever they lay.
     """
 
     class_names: list[str]
     part_offsets: list[int]
+    part_labels: list[int]
     up_axis: str
     kept_points: int
     normals: str

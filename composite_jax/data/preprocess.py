@@ -73,7 +73,7 @@ class Preprocessor:
         while size < len(rows):
             size *= 4
         with jax.default_device(_host_device()):
-            order = np.asarray(geometry.farthest_point_sample(np.resize(points, (size, 3)), self.count))
+            order = np.asarray(geometry.farthest_point_sample(np.resize(points, (size, 3)), self.count, 0, "xla"))
             order = np.resize(order[:distinct] % len(rows), self.count)
             kept, points = shape.take(rows[order]), points[order]
             own = np.zeros_like(points) if kept.normals is None or self.normals == "estimated" else kept.normals
@@ -120,7 +120,7 @@ def _complete_normals(points: Array, own: Array, distinct: Array, estimate: bool
     if estimate:
         # Repeats are moved away, or a small cloud's neighbourhoods would be copies of a few points.
         originals = jnp.where(jnp.arange(len(points))[:, None] < distinct, points, 1e3)
-        estimates = flattest_directions(points, geometry.knn(points, originals, NORMAL_NEIGHBOURS).indices)
+        estimates = flattest_directions(points, geometry.knn(points, originals, NORMAL_NEIGHBOURS, "xla").indices)
         normals = jnp.where(known, own, estimates)
     oriented = geometry.orient_normals(points, normals)
     return oriented if orient else jnp.where(known, own, oriented)

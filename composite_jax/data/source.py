@@ -29,7 +29,9 @@ class Source:
         test: the test examples.
         up_axis: `x`, `y` or `z`.
         has_normals: whether the shapes bring normals or faces.
-        part_offsets: for segmentation, class c owns the parts from `part_offsets[c]` up to `part_offsets[c + 1]`.
+        segments: whether the task is to label points.
+        part_offsets: if given, class c owns the parts from `part_offsets[c]` up to `part_offsets[c + 1]`. If not, all
+            classes share the part labels that occur.
     """
 
     class_names: Sequence[str]
@@ -37,6 +39,7 @@ class Source:
     test: Sequence[Example]
     up_axis: str = "z"
     has_normals: bool = True
+    segments: bool = False
     part_offsets: Sequence[int] = ()
 
 

@@ -22,7 +22,7 @@ from composite_jax.log import logger
 from composite_jax.paths import replace_text
 
 # Raise this whenever the layout, the preprocessing or a parser's output changes.
-VERSION = 1
+VERSION = 2
 
 
 def write_store(folder: Path, source: Source, preprocessor: Preprocessor, stamp: str) -> None:
@@ -31,9 +31,15 @@ def write_store(folder: Path, source: Source, preprocessor: Preprocessor, stamp:
     if not splits["train"]["names"]:
         raise InputError(" ".join(["There are no usable training shapes.", *splits["train"]["skipped"][:1]]))
     digest = hashlib.sha256(json.dumps([list(source.class_names), splits["train"]["checksum"]]).encode()).hexdigest()
+    offsets, found = list(source.part_offsets), sorted(splits["train"].pop("parts") | splits["test"].pop("parts"))
+    if source.segments and not offsets:
+        offsets = [0, len(found)]
+        for name, entry in splits.items():
+            _renumber_parts(folder / f"{name}-parts.bin", len(entry["names"]), found)
     info = DataInfo(
         list(source.class_names),
-        list(source.part_offsets),
+        offsets,
+        list(range(offsets[-1])) if source.part_offsets else found,
         source.up_axis,
         preprocessor.count,
         preprocessor.normals,
@@ -41,6 +47,12 @@ def write_store(folder: Path, source: Source, preprocessor: Preprocessor, stamp:
         digest,
     )
     replace_text(folder / "index.json", json.dumps({"stamp": stamp, "info": dataclasses.asdict(info), **splits}))
+
+
+def _renumber_parts(file: Path, shapes: int, labels: list[int]) -> None:
+    if shapes:
+        for parts in np.memmap(file, np.int32, "r+").reshape(shapes, -1):
+            parts[:] = np.searchsorted(labels, parts)
 
 
 def open_store(folder: Path, stamp: str) -> Dataset | None:
@@ -71,7 +83,7 @@ def _open_split(folder: Path, name: str, entry: dict[str, Any]) -> Split:
 
 def _write_split(folder: Path, name: str, source: Source, preprocessor: Preprocessor) -> dict[str, Any]:
     examples: Sequence[Example] = getattr(source, name)
-    entry: dict[str, Any] = {"names": [], "groups": [], "skipped": [], "arrays": {}, "checksum": 0}
+    entry: dict[str, Any] = {"names": [], "groups": [], "skipped": [], "arrays": {}, "checksum": 0, "parts": set()}
     results = in_threads(lambda example: _prepare(example, source, preprocessor), examples)
     with contextlib.ExitStack() as stack:
         files = {}
@@ -84,6 +96,7 @@ def _write_split(folder: Path, name: str, source: Source, preprocessor: Preproce
             entry["names"].append(example.name)
             entry["groups"].append(example.group)
             entry["checksum"] = zlib.crc32(f"{checksum} {example.label}".encode(), entry["checksum"])
+            entry["parts"].update(np.unique(arrays.get("parts", [])).tolist())
             for key, values in arrays.items():
                 if key not in files:
                     files[key] = stack.enter_context((folder / f"{name}-{key}.bin").open("wb"))
@@ -102,13 +115,14 @@ def _prepare(example: Example, source: Source, preprocessor: Preprocessor) -> tu
     except (OSError, ValueError) as error:
         return str(error) if example.name in str(error) else f"{example.name}: {error}"
     checksum = zlib.crc32(shape.points.tobytes())
-    if not source.part_offsets:
+    if not source.segments:
         arrays.pop("parts", None)
+    elif shape.parts is None:
+        return f"{example.name}: has no label for each point"
     else:
-        assert shape.parts is not None
-        owner = example.label if len(source.part_offsets) > 2 else 0
-        low, high = source.part_offsets[owner : owner + 2]
-        if shape.parts.min() < low or shape.parts.max() >= high:
-            raise InputError(f"{example.name} has part labels outside its class's range, {low} to {high - 1}.")
+        if source.part_offsets:
+            low, high = source.part_offsets[example.label : example.label + 2]
+            if shape.parts.min() < low or shape.parts.max() >= high:
+                raise InputError(f"{example.name} has part labels outside its class's range, {low} to {high - 1}.")
         checksum = zlib.crc32(shape.parts.astype(np.int32).tobytes(), checksum)
     return arrays | {"labels": np.array(example.label, np.int32)}, checksum

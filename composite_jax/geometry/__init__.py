@@ -1,9 +1,11 @@
 """Geometry of one cloud, as plain functions that work under `jit`, `vmap` and `grad`."""
 
 from composite_jax.geometry.eigen import eigh3, scatter_matrix
+from composite_jax.geometry.frames import fixed_axis_frames, pca_frames, random_frames, sample_frames
 from composite_jax.geometry.invariants import pair_features, point_features, rich_pair_features
 from composite_jax.geometry.neighbours import Neighbours, gather, knn
 from composite_jax.geometry.normals import estimate_normals, orient_normals
+from composite_jax.geometry.propagation import interpolate, interpolation
 from composite_jax.geometry.rotations import ROTATIONS, axis_rotation, random_rotation, rotate, sample_rotation
 from composite_jax.geometry.sampling import farthest_point_sample
 from composite_jax.geometry.vectors import dot, norm, unit
@@ -16,15 +18,21 @@ __all__ = [
     "eigh3",
     "estimate_normals",
     "farthest_point_sample",
+    "fixed_axis_frames",
     "gather",
+    "interpolate",
+    "interpolation",
     "knn",
     "norm",
     "orient_normals",
     "pair_features",
+    "pca_frames",
     "point_features",
+    "random_frames",
     "random_rotation",
     "rich_pair_features",
     "rotate",
+    "sample_frames",
     "sample_rotation",
     "scatter_matrix",
     "unit",

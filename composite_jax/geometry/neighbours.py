@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from composite_jax.geometry.vectors import norm
+from composite_jax.kernels import choose_implementation
 
 _DISTANCES_AT_ONCE = 2**20
 
@@ -26,18 +27,28 @@ def gather(values: Array, indices: Array) -> Array:
     return jnp.asarray(values).at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-@functools.partial(jax.jit, static_argnames="k")
-def knn(queries: Array, points: Array, k: int) -> Neighbours:
+def knn(queries: Array, points: Array, k: int, implementation: str = "auto") -> Neighbours:
     """The `k` nearest of `points` `[N, 3]` to each of `queries` `[M, 3]`.
 
     Distances come from coordinate differences in float32, on every device. Ties go to the lowest index, and a query
-    that is one of the points finds itself. About a million distances (or one query's N) are held at a time.
+    that is one of the points finds itself. About a million distances (or one query's N) are held at a time. For
+    `implementation`, see `kernels.choose_implementation`.
     """
     chex.assert_shape([queries, points], (None, 3))
     if not 0 < k <= points.shape[0]:
         raise ValueError(f"Cannot find {k} neighbours among {points.shape[0]} points.")
+    return _knn(queries, points, k, choose_implementation("knn", implementation, queries, points))
+
+
+@functools.partial(jax.jit, static_argnames=("k", "implementation"))
+def _knn(queries: Array, points: Array, k: int, implementation: str) -> Neighbours:
     queries, points = queries.astype(jnp.float32), points.astype(jnp.float32)
-    indices = _search(lax.stop_gradient(queries), lax.stop_gradient(points), k)
+    if implementation == "xla":
+        indices = _search(*lax.stop_gradient((queries, points)), k)
+    else:
+        from composite_jax.kernels.mosaic import searches
+
+        indices = searches.nearest(*lax.stop_gradient((queries, points)), k, implementation == "interpret")
     return Neighbours(indices, norm(gather(points, indices) - queries[:, None]))
 
 

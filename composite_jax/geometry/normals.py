@@ -4,8 +4,8 @@ import chex
 import jax.numpy as jnp
 from jax import Array
 
-from composite_jax.geometry.eigen import eigh3, scatter_matrix
-from composite_jax.geometry.neighbours import gather, knn
+from composite_jax.geometry.frames import pca_frames
+from composite_jax.geometry.neighbours import knn
 from composite_jax.geometry.vectors import dot, norm
 
 NORMAL_NEIGHBOURS = 16
@@ -22,8 +22,7 @@ def estimate_normals(points: Array, k: int = NORMAL_NEIGHBOURS) -> Array:
 
 def flattest_directions(points: Array, neighbours: Array) -> Array:
     """The direction `[M, 3]`, of arbitrary sign, in which each row of `neighbours` `[M, K]` varies least."""
-    patches = gather(points, neighbours)
-    return eigh3(scatter_matrix(patches - patches.mean(1, keepdims=True)))[1][..., 0]
+    return pca_frames(points, neighbours)[:, 0, :, 0]
 
 
 def orient_normals(points: Array, normals: Array) -> Array:

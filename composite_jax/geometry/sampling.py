@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from composite_jax.kernels import choose_implementation
 
-@functools.partial(jax.jit, static_argnames="count")
-def farthest_point_sample(points: Array, count: int, start: Array | int = 0) -> Array:
+
+def farthest_point_sample(points: Array, count: int, start: Array | int = 0, implementation: str = "auto") -> Array:
     """Picks `count` rows, each the farthest from all earlier ones.
 
     The order is nested: its first m entries are the sample of size m. No row is picked twice, and ties go to the
@@ -19,6 +20,7 @@ def farthest_point_sample(points: Array, count: int, start: Array | int = 0) -> 
         points: `[N, 3]`.
         count: at most N.
         start: the first row to pick.
+        implementation: see `kernels.choose_implementation`.
 
     Returns:
         `[count]` indices.
@@ -27,7 +29,17 @@ def farthest_point_sample(points: Array, count: int, start: Array | int = 0) -> 
     total = points.shape[0]
     if not 0 < count <= total:
         raise ValueError(f"Cannot sample {count} of {total} points.")
-    axes = tuple(lax.stop_gradient(points).astype(jnp.float32).T)
+    return _sample(points, count, start, choose_implementation("farthest_point_sample", implementation, points))
+
+
+@functools.partial(jax.jit, static_argnames=("count", "implementation"))
+def _sample(points: Array, count: int, start: Array, implementation: str) -> Array:
+    points, start, total = lax.stop_gradient(points).astype(jnp.float32), jnp.asarray(start, jnp.int32), len(points)
+    if implementation != "xla":
+        from composite_jax.kernels.mosaic import searches
+
+        return searches.farthest_point_sample(points, count, start, implementation == "interpret")
+    axes = tuple(points.T)
     rows = jnp.arange(total, dtype=jnp.int32)
 
     def pick(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
@@ -38,4 +50,4 @@ def farthest_point_sample(points: Array, count: int, start: Array | int = 0) -> 
         # Two plain reductions vectorise on a CPU, where `argmax` is five times slower.
         return (gaps, jnp.where(gaps == gaps.max(), rows, total - 1).min()), last
 
-    return lax.scan(pick, (jnp.full(total, jnp.inf, jnp.float32), jnp.asarray(start, jnp.int32)), length=count)[1]
+    return lax.scan(pick, (jnp.full(total, jnp.inf, jnp.float32), start), length=count)[1]

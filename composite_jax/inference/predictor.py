@@ -7,21 +7,24 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 from numpy.typing import ArrayLike
 
+from composite_jax import geometry
 from composite_jax.checkpoints import Checkpoints
 from composite_jax.data.dataset import DataInfo
 from composite_jax.data.files import read_shape
 from composite_jax.data.preprocess import Prepared
 from composite_jax.data.shape import Shape, checked, shape_from_array
 from composite_jax.devices import Inference, in_threads
-from composite_jax.errors import InputError, choose
+from composite_jax.errors import InputError, choose, naming
 from composite_jax.log import logger
-from composite_jax.models.build import OwnBackbones, build_model
-from composite_jax.models.network import Network, Variables
+from composite_jax.models.build import OwnBackbones, build_network
+from composite_jax.models.network import Batch, Network, Variables
 from composite_jax.run_folder import read_run
 
 ShapeLike = ArrayLike | Shape | str | os.PathLike
+_QUERIES_AT_ONCE = 4096
 
 
 def load(workdir: str | os.PathLike, backbones: OwnBackbones = None) -> "Predictor":
@@ -29,7 +32,9 @@ def load(workdir: str | os.PathLike, backbones: OwnBackbones = None) -> "Predict
     config, info = read_run(Path(workdir))
     with Checkpoints(Path(workdir)) as checkpoints:
         variables = checkpoints.variables(checkpoints.best)
-    return Predictor(Network(build_model(config.model, info.outputs, backbones), config.data.points), variables, info)
+    if config.model.se3.frames.startswith("pca"):
+        config.model.se3.test_frames = 4  # Exactly invariant, whatever number the run was scored with.
+    return Predictor(build_network(config, info, backbones), variables, info)
 
 
 class Predictor:
@@ -41,7 +46,7 @@ class Predictor:
 
     def __init__(self, network: Network, variables: Variables, info: DataInfo) -> None:
         self.network, self.variables, self.info = network, jax.device_put(variables), info
-        self._probabilities = Inference(network.probabilities)
+        self._probabilities = Inference(self._head_probabilities)
         self._embeddings = Inference(lambda variables, batch: network.infer(variables, batch).embeddings["invariant"])
 
     @property
@@ -50,6 +55,8 @@ class Predictor:
 
     def predict(self, clouds: ShapeLike | Iterable[ShapeLike], head: str = "joint") -> np.ndarray:
         """Probabilities `[B, classes]` from the `joint`, `regular` or `invariant` head."""
+        if self.info.segments:
+            raise InputError("This run labels points: use segment.")
         head = self._head(head)
         rows = [heads[head] for heads in self._probabilities(self.variables, self._examples(clouds))]
         return np.array(rows, np.float32).reshape(-1, self.info.outputs)
@@ -62,6 +69,29 @@ class Predictor:
         rows = list(self._embeddings(self.variables, self._examples(clouds)))
         return np.stack(rows) if rows else np.zeros((0, 0), np.float32)
 
+    def segment(self, cloud: ShapeLike, category: str | None = None, head: str = "joint") -> np.ndarray:
+        """One part label `[N]` for each point or vertex of one shape, in its order. A row that is not finite gets -1.
+
+        `category` limits the parts to that class's; without it, the likeliest class is taken.
+        """
+        if not self.info.segments:
+            raise InputError("This run classifies whole shapes: use predict.")
+        name, shape = _as_shape(0, cloud)
+        prepared = self._prepare(name, shape)
+        (heads,) = self._probabilities(self.variables, [self._example(prepared, category)])
+        finite = np.isfinite(shape.points).all(1)
+        queries = ((shape.points[finite] - prepared.centre) / prepared.radius).astype(np.float32)
+        known = jax.device_put((prepared.arrays["points"][: self.network.points], heads[self._head(head)]))
+        blocks = np.resize(queries, (-(-len(queries) // _QUERIES_AT_ONCE), _QUERIES_AT_ONCE, 3))
+        parts = np.concatenate(list(in_threads(lambda block: np.asarray(_likeliest(block, *known)), blocks)))
+        labels = np.full(len(finite), -1)
+        labels[finite] = np.array(self.info.part_labels)[parts[: len(queries)]]
+        return labels
+
+    def _head_probabilities(self, variables: Variables, batch: Batch) -> dict[str, Array]:
+        heads = self.network.infer(variables, batch).heads
+        return {name: self.network.probabilities(logits, batch) for name, logits in heads.items()}
+
     def _head(self, name: str) -> str:
         """A lone backbone's head answers to its branch's name too."""
         branches = self.network.module.branches
@@ -69,21 +99,41 @@ class Predictor:
 
     def _examples(self, clouds: Any) -> Iterator[dict[str, np.ndarray]]:
         single = isinstance(clouds, Shape | str | os.PathLike) or getattr(clouds, "ndim", 3) < 3
-        for prepared in in_threads(lambda item: self._prepare(*item), enumerate([clouds] if single else clouds)):
-            yield {name: values for name, values in prepared.arrays.items() if name != "parts"}
+        # Backbones are never told the category, so any will do for an embedding.
+        category = self.class_names[0] if self.network.module.categories else None
+        for prepared in in_threads(
+            lambda item: self._prepare(*_as_shape(*item)), enumerate([clouds] if single else clouds)
+        ):
+            yield self._example(prepared, category)
 
-    def _prepare(self, index: int, cloud: Any) -> Prepared:
-        name = f"Cloud {index}"
-        if isinstance(cloud, str | os.PathLike):
-            name, cloud = str(cloud), read_shape(cloud)
-        try:
-            shape = checked(cloud if isinstance(cloud, Shape) else shape_from_array(cloud), name)
-            prepared = self.info.preprocessor(shape)
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from error
+    def _example(self, prepared: Prepared, category: str | None) -> dict[str, np.ndarray]:
+        example = {name: values for name, values in prepared.arrays.items() if name != "parts"}
+        if category is not None:
+            labels = {name: np.array(label, np.int32) for label, name in enumerate(self.class_names)}
+            example["labels"] = choose("category", category, labels)
+        elif self.network.module.categories:
+            raise InputError(f"This run must be told the shape's category: one of {', '.join(self.class_names)}.")
+        return example
+
+    def _prepare(self, name: str, shape: Shape) -> Prepared:
+        with naming(name):
+            prepared = self.info.preprocessor(checked(shape, name))
         if prepared.distinct < self.network.points:
             logger.warning(
                 f"{name} has {prepared.distinct} distinct points and the model takes {self.network.points}, "
                 "so its answer is less reliable."
             )
         return prepared
+
+
+def _as_shape(index: int, cloud: Any) -> tuple[str, Shape]:
+    """A name for messages, and the shape."""
+    if isinstance(cloud, str | os.PathLike):
+        return str(cloud), read_shape(cloud)
+    with naming(name := f"Cloud {index}"):
+        return name, cloud if isinstance(cloud, Shape) else shape_from_array(cloud)
+
+
+@jax.jit
+def _likeliest(queries: Array, points: Array, probabilities: Array) -> Array:
+    return geometry.interpolate(probabilities, geometry.interpolation(queries, points)).argmax(1)

@@ -3,20 +3,27 @@
 from composite_jax.models.backbones import BACKBONES
 from composite_jax.models.backbones.pointmlp import PointMLP
 from composite_jax.models.backbones.ri_baseline import RIBaseline
+from composite_jax.models.backbones.se3_net import SE3Net
 from composite_jax.models.composite import Composite, Outputs
 from composite_jax.models.contract import Clouds, Encoding, Level, Search, gather_rows
 from composite_jax.models.heads import Head
+from composite_jax.models.se3_layers import Neighbourhoods, SE3Conv
+from composite_jax.models.se3_levels import Ball
 
 __all__ = [
     "BACKBONES",
+    "Ball",
     "Clouds",
     "Composite",
     "Encoding",
     "Head",
     "Level",
+    "Neighbourhoods",
     "Outputs",
     "PointMLP",
     "RIBaseline",
+    "SE3Conv",
+    "SE3Net",
     "Search",
     "gather_rows",
 ]

@@ -1,27 +1,40 @@
-"""From a config to a model."""
+"""From a config to a network."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flax import linen as nn
 
 from composite_jax.errors import InputError, choose
 from composite_jax.models.backbones import BACKBONES
+from composite_jax.models.backbones.se3_net import SE3Net
 from composite_jax.models.composite import Composite
 from composite_jax.models.heads import Head
+from composite_jax.models.network import Network
+
+if TYPE_CHECKING:
+    from composite_jax.data.dataset import DataInfo
 
 OwnBackbones = Mapping[str, nn.Module] | None
 
 
-def build_model(settings: Any, classes: int, own: OwnBackbones = None) -> Composite:
-    """`settings` is a config's `model`. Its backbone names may be keys of `own`."""
+def build_network(config: Any, info: "DataInfo", own: OwnBackbones = None) -> Network:
+    """The config's backbone names may be keys of `own`."""
+    settings = config.model
 
     def backbone(name: str) -> nn.Module | None:
         if own and name in own:
             return own[name].clone()
-        return choose("backbone", name, BACKBONES)() if name else None
+        module = choose("backbone", name, BACKBONES)() if name else None
+        return module.clone(**settings.se3, up_axis=info.up) if isinstance(module, SE3Net) else module
 
     if not (settings.regular or settings.invariant):
         raise InputError("Set model.regular, model.invariant or both to a backbone.")
-    head = Head(classes, tuple(settings.head_widths), settings.head_dropout)
-    return Composite(head, backbone(settings.regular), backbone(settings.invariant))
+    module = Composite(
+        Head(info.outputs, tuple(settings.head_widths), settings.head_dropout),
+        backbone(settings.regular),
+        backbone(settings.invariant),
+        decoder_width=settings.decoder_width if info.segments else 0,
+        categories=len(info.class_names) if info.segments and settings.use_category else 0,
+    )
+    return Network(module, config.data.points, tuple(info.part_offsets))

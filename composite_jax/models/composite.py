@@ -9,7 +9,8 @@ from flax import linen as nn
 from jax import Array
 
 from composite_jax import geometry
-from composite_jax.models.contract import Clouds, gather_rows
+from composite_jax.models.contract import Clouds, Encoding, gather_rows
+from composite_jax.models.decoder import Decoder, append_per_cloud
 from composite_jax.models.heads import Head
 
 
@@ -17,7 +18,7 @@ class Outputs(NamedTuple):
     """What a model returns.
 
     Attributes:
-        logits: `[B, classes]`, of the joint head.
+        logits: `[B, classes]`, or `[B, N, parts]` for segmentation, of the joint head.
         heads: logits by head: `joint` and, with two backbones, `regular` and `invariant`.
         embeddings: `[B, D]` by branch.
     """
@@ -28,11 +29,20 @@ class Outputs(NamedTuple):
 
 
 class Composite(nn.Module):
-    """Two backbones whose embeddings are joined, or either backbone alone under `head`."""
+    """Two backbones whose embeddings are joined, or either backbone alone under `head`.
+
+    Attributes:
+        decoder_width: if positive, the heads label every point, from each branch's decoded features.
+        categories: if positive, a segmenter's heads are also told which of so many categories the shape has.
+        implementation: of the operations that have kernels; see `kernels.choose_implementation`.
+    """
 
     head: Head
     regular: nn.Module | None = None
     invariant: nn.Module | None = None
+    decoder_width: int = 0
+    categories: int = 0
+    implementation: str = "auto"
 
     @property
     def branches(self) -> dict[str, nn.Module]:
@@ -46,6 +56,7 @@ class Composite(nn.Module):
         normals: Array | None = None,
         scalars: Array | None = None,
         *,
+        category: Array | None = None,
         train: bool = False,
         ordered: bool = False,
     ) -> Outputs:
@@ -55,6 +66,7 @@ class Composite(nn.Module):
             points: `[B, N, 3]`.
             normals: `[B, N, 3]`; estimated if absent.
             scalars: `[B, N, S]` further values per point.
+            category: `[B]`, if the module has `categories`.
             train: whether to use batch statistics and dropout.
             ordered: whether the rows are in farthest-point order already. If not, sampling starts from row 0.
         """
@@ -62,16 +74,39 @@ class Composite(nn.Module):
         if normals is None:
             normals = jax.vmap(geometry.estimate_normals)(points)
         chex.assert_equal_shape([points, normals])
-        clouds, count = Clouds(jnp.asarray(points), jnp.asarray(normals), scalars), points.shape[1]
+        clouds, count = (
+            Clouds(jnp.asarray(points), jnp.asarray(normals), scalars, {}, self.decoder_width > 0, self.implementation),
+            points.shape[1],
+        )
         if not ordered:
-            order = jax.vmap(lambda cloud: geometry.farthest_point_sample(cloud, count))(points)
+            order = jax.vmap(lambda cloud: geometry.farthest_point_sample(cloud, count, 0, self.implementation))(points)
             clouds = jax.tree.map(lambda values: gather_rows(values, order), clouds)
         declared = [backbone.searches(count) for backbone in self.branches.values() if hasattr(backbone, "searches")]
         clouds = clouds.sharing(search for searches in declared for search in searches)
 
-        embeddings = {name: backbone(clouds, train).embedding for name, backbone in self.branches.items()}
-        heads = {"joint": self.head(jnp.concatenate(list(embeddings.values()), -1), train)}
-        if len(embeddings) > 1:
-            for name, embedding in embeddings.items():
-                heads[name] = Head(self.head.classes, widths=(), name=f"{name}_head")(embedding, train)
-        return Outputs(heads["joint"], heads, embeddings)
+        encodings = {name: backbone(clouds, train) for name, backbone in self.branches.items()}
+        features = {name: self._features(name, encoding, clouds, train) for name, encoding in encodings.items()}
+        heads = self._heads(features, category, train)
+        if clouds.per_point and not ordered:
+            heads = {name: gather_rows(logits, jnp.argsort(order)) for name, logits in heads.items()}
+        return Outputs(heads["joint"], heads, {name: encoding.embedding for name, encoding in encodings.items()})
+
+    @nn.nowrap
+    def _features(self, branch: str, encoding: Encoding, clouds: Clouds, train: bool) -> Array:
+        """What a branch gives the heads: `[B, D]`, or `[B, N, D]` for segmentation."""
+        if not clouds.per_point:
+            return encoding.embedding
+        if encoding.point_features is not None:
+            return encoding.point_features
+        return Decoder(self.decoder_width, name=f"{branch}_decoder")(encoding, clouds, train)
+
+    @nn.nowrap
+    def _heads(self, features: dict[str, Array], category: Array | None, train: bool) -> dict[str, Array]:
+        def told(x: Array) -> Array:
+            return append_per_cloud(x, jax.nn.one_hot(category, self.categories)) if self.categories else x
+
+        heads = {"joint": self.head(told(jnp.concatenate(list(features.values()), -1)), train)}
+        if len(features) > 1:
+            for name, x in features.items():
+                heads[name] = Head(self.head.classes, widths=(), name=f"{name}_head")(told(x), train)
+        return heads

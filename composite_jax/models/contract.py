@@ -6,6 +6,7 @@ A backbone is any Flax module with `__call__(clouds: Clouds, train: bool) -> Enc
 - `rotation_invariant = False`, which stops `embed` from offering its embedding as invariant.
 """
 
+import dataclasses
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -35,12 +36,16 @@ class Clouds:
         normals: `[B, N, 3]`, of unit length.
         scalars: `[B, N, S]` further values per point, or None.
         found: neighbour lists that are already known, by the number of rows searched.
+        per_point: whether the task is segmentation.
+        implementation: of the operations that have kernels.
     """
 
     points: Array
     normals: Array
     scalars: Array | None = None
     found: dict[int, Array] = struct.field(default_factory=dict)
+    per_point: bool = struct.field(pytree_node=False, default=False)
+    implementation: str = struct.field(pytree_node=False, default="auto")
 
     def neighbours(self, search: Search) -> Array:
         """`[B, centres, k]` rows, nearest first."""
@@ -53,7 +58,9 @@ class Clouds:
         known = self.found.get(among)
         if known is not None and known.shape[1] >= centres and known.shape[2] >= k:
             return known[:, :centres, :k]
-        return map_clouds(lambda points: geometry.knn(points[:centres], points[:among], k).indices, self.points)
+        return map_clouds(
+            lambda points: geometry.knn(points[:centres], points[:among], k, self.implementation).indices, self.points
+        )
 
     def sharing(self, searches: Iterable[Search]) -> "Clouds":
         """Answers all searches among the same rows with one. XLA drops those that nobody reads."""
@@ -61,7 +68,7 @@ class Clouds:
         for search in searches:
             other = merged.get(search.among, search)
             merged[search.among] = Search(*map(max, search, other))
-        return Clouds(self.points, self.normals, self.scalars, {n: self.neighbours(s) for n, s in merged.items()})
+        return dataclasses.replace(self, found={among: self.neighbours(search) for among, search in merged.items()})
 
 
 class Level(NamedTuple):
@@ -72,10 +79,14 @@ class Level(NamedTuple):
 
 
 class Encoding(NamedTuple):
-    """A backbone's `embedding` `[B, D]`, and its `levels` from fine to coarse."""
+    """A backbone's `embedding` `[B, D]`, and its `levels` from fine to coarse.
+
+    A backbone with a decoder of its own gives `point_features` `[B, N, C]` when the task is segmentation.
+    """
 
     embedding: Array
     levels: tuple[Level, ...] = ()
+    point_features: Array | None = None
 
 
 def gather_rows(values: Array, indices: Array) -> Array:

@@ -34,6 +34,15 @@ def relu(x: Array) -> Array:
 relu.defjvps(lambda tangent, output, _: jnp.where(output > 0, tangent, 0))
 
 
+def gelu(x: Array) -> Array:
+    return jax.nn.gelu(x, approximate=False)
+
+
+def drop_path(x: Array, rate: float, train: bool) -> Array:
+    """Dropout of whole clouds, inside a compact module."""
+    return nn.Dropout(rate, broadcast_dims=range(1, x.ndim), deterministic=not train)(x)
+
+
 def uniform_init(fan_in: int) -> nn.initializers.Initializer:
     """U(±1/√fan_in)."""
     bound = 1 / math.sqrt(fan_in)
@@ -138,6 +147,17 @@ class Norm(nn.Module):
                 running_variance.value += (1 - self.momentum) * (unbiased - running_variance.value)
         scale = gain * lax.rsqrt(variance + 1e-5)
         return scale, offset - mean * scale
+
+
+class BatchNorm(nn.Module):
+    """Over all axes but the last."""
+
+    momentum: float = 0.9
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool) -> Array:
+        scale, shift = Norm(self.momentum, name="norm")(jnp.zeros(x.shape[-1]), moments(x) if train else None)
+        return x * scale + shift
 
 
 class Linear(nn.Module):

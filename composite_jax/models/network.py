@@ -1,9 +1,12 @@
-"""A model bound to the form of its input: what training, evaluation and prediction all call."""
+"""A model bound to the form of its data: what training, evaluation and prediction all call."""
 
 import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict
 from jax import Array
 
 from composite_jax.models.composite import Composite, Outputs
@@ -14,25 +17,39 @@ Variables = dict[str, Any]
 
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """`module` on the first `points` rows of preprocessed batches."""
+    """`module` on the first `points` rows of preprocessed batches. `part_offsets` are those of the data."""
 
     module: Composite
     points: int
+    part_offsets: tuple[int, ...] = ()
 
     def init(self, key: Array, batch: Batch) -> Variables:
         return dict(self.module.init(key, **self._inputs(batch)))
 
-    def train(self, variables: Variables, batch: Batch, key: Array) -> tuple[Outputs, Variables]:
-        """The outputs with batch statistics and dropout, and the updated running statistics."""
-        return self.module.apply(variables, **self._inputs(batch), train=True, mutable=["batch_stats"], rngs=key)
+    def train(self, variables: Variables, batch: Batch, key: Array) -> tuple[Outputs, Variables, dict[str, Array]]:
+        """The outputs with batch statistics and dropout, the new running statistics, and any sown diagnostics."""
+        keys = dict(zip(("dropout", "frames"), jax.random.split(key), strict=True))
+        mutable = ["batch_stats", "diagnostics"]
+        outputs, changed = self.module.apply(variables, **self._inputs(batch), train=True, mutable=mutable, rngs=keys)
+        diagnostics = {path[-1]: values[-1] for path, values in flatten_dict(changed.pop("diagnostics", {})).items()}
+        return outputs, changed, diagnostics
 
-    def infer(self, variables: Variables, batch: Batch) -> Outputs:
-        return self.module.apply(variables, **self._inputs(batch))  # type: ignore[return-value]
+    def infer(self, variables: Variables, batch: Batch, key: Array | None = None) -> Outputs:
+        """`key` draws frames, where a backbone samples them; without it they are always the same."""
+        keys = {} if key is None else {"frames": key}
+        return self.module.apply(variables, **self._inputs(batch), rngs=keys)  # type: ignore[return-value]
 
-    def probabilities(self, variables: Variables, batch: Batch) -> dict[str, Array]:
-        """`[B, classes]` by head."""
-        return jax.tree.map(jax.nn.softmax, self.infer(variables, batch).heads)
+    def probabilities(self, logits: Array, batch: Batch) -> Array:
+        """Softmax. Parts are limited to one category's: that in the batch's `labels`, or else the likeliest."""
+        if len(self.part_offsets) <= 2:
+            return jax.nn.softmax(logits)
+        owners = np.repeat(np.arange(len(self.part_offsets) - 1), np.diff(self.part_offsets))
+        if "labels" in batch:
+            category = batch["labels"]
+        else:
+            category = (jax.nn.softmax(logits).mean(1) @ jax.nn.one_hot(owners, owners[-1] + 1)).argmax(1)
+        return jax.nn.softmax(jnp.where(owners == category[:, None, None], logits, -jnp.inf))
 
     def _inputs(self, batch: Batch) -> dict[str, Any]:
         per_point = {name: batch[name][:, : self.points] for name in ("points", "normals", "scalars") if name in batch}
-        return {**per_point, "ordered": True}
+        return {**per_point, "category": batch["labels"] if self.module.categories else None, "ordered": True}

@@ -17,10 +17,10 @@ from composite_jax.data.dataset import DataInfo, Split
 from composite_jax.data.prepare import prepare_dataset
 from composite_jax.devices import Inference
 from composite_jax.errors import InputError, choose
-from composite_jax.models.build import OwnBackbones, build_model
+from composite_jax.models.build import OwnBackbones, build_network
 from composite_jax.models.network import Batch, Network, Variables
 from composite_jax.run_folder import read_run
-from composite_jax.training.metrics import classification_scores
+from composite_jax.training.metrics import classification_scores, segmentation_scores
 
 Results = dict[str, dict[str, Any]]
 
@@ -32,11 +32,14 @@ class Evaluator:
         self._network, self._info = network, info
         self._inference = Inference(self._labels)
 
-    def __call__(self, variables: Variables, split: Split, rotation: str = "none") -> dict[str, Any]:
-        """The joint head's scores, with the number of `shapes` and each head's scores under `heads`."""
-        keys = jax.random.split(jax.random.key(0), len(split))
-        rotations = np.asarray(jax.vmap(lambda key: geometry.sample_rotation(key, rotation, self._info.up))(keys))
-        examples = (example | {"rotation": turn} for example, turn in zip(split, rotations, strict=True))
+    def __call__(self, variables: Variables, split: Split, rotation: str = "none", passes: int = 1) -> dict[str, Any]:
+        """The joint head's scores, with the number of `shapes` and each head's scores under `heads`.
+
+        Logits are averaged over `passes`, each with its own rotation and, where they are sampled, its own frames.
+        """
+        keys = jax.random.split(jax.random.key(0), (len(split), passes))
+        rotations = np.asarray(jax.vmap(jax.vmap(lambda k: geometry.sample_rotation(k, rotation, self._info.up)))(keys))
+        examples = (example | {"rotations": rotations[row], "row": row} for row, example in enumerate(split))
         results = self._inference(variables, examples)
         predicted = list(tqdm(results, f"Evaluating ({rotation})", len(split), leave=False, unit="shape", disable=None))
         heads = {
@@ -47,11 +50,25 @@ class Evaluator:
         return {**heads["joint"], "shapes": len(split), "heads": heads}
 
     def _labels(self, variables: Variables, batch: Batch) -> dict[str, Array]:
-        turned = {name: jax.vmap(geometry.rotate)(batch[name], batch["rotation"]) for name in ("points", "normals")}
-        return jax.tree.map(lambda p: p.argmax(-1), self._network.probabilities(variables, batch | turned))
+        def one_pass(drawn: tuple[Array, Array]) -> dict[str, Array]:
+            turned = {name: jax.vmap(geometry.rotate)(batch[name], drawn[0]) for name in ("points", "normals")}
+            return self._network.infer(variables, batch | turned, drawn[1]).heads
+
+        rotations = batch["rotations"].swapaxes(0, 1)
+        keys = jax.random.split(jax.random.key(batch["row"][0]), len(rotations))
+        heads = jax.lax.map(one_pass, (rotations, keys))
+        heads = {name: self._network.probabilities(logits.mean(0), batch) for name, logits in heads.items()}
+        if self._info.segments:
+            # Every kept point is scored, also those beyond what the network takes.
+            plan = jax.vmap(geometry.interpolation)(batch["points"], batch["points"][:, : self._network.points])
+            heads = {name: jax.vmap(geometry.interpolate)(chances, plan) for name, chances in heads.items()}
+        return {name: chances.argmax(-1) for name, chances in heads.items()}
 
     def _scores(self, split: Split, predicted: np.ndarray) -> dict[str, Any]:
-        return classification_scores(split.column("labels"), predicted, self._info.outputs)
+        labels, info = split.column("labels"), self._info
+        if info.segments:
+            return segmentation_scores(split.column("parts"), predicted, labels, info.part_offsets, info.class_names)
+        return classification_scores(labels, predicted, info.outputs)
 
 
 def rotation_names(rotations: str | Sequence[str]) -> list[str]:
@@ -85,8 +102,12 @@ def evaluate(
     if not len(dataset.test):
         raise InputError(f"{path} has no test shapes.")
     test = _with_labels_of(info, dataset.info, dataset.test)
-    evaluator = Evaluator(Network(build_model(config.model, info.outputs, backbones), config.data.points), info)
-    return {name: evaluator(variables, test, name) for name in names}
+    evaluator = Evaluator(build_network(config, info, backbones), info)
+    return {name: evaluator(variables, test, name, config.test.passes) for name in names}
+
+
+def _parts(info: DataInfo) -> tuple:
+    return info.part_offsets, info.part_labels, info.class_names
 
 
 def _with_labels_of(run: DataInfo, data: DataInfo, split: Split) -> Split:
@@ -95,7 +116,7 @@ def _with_labels_of(run: DataInfo, data: DataInfo, split: Split) -> Split:
     unknown = sorted({data.class_names[label] for label in np.unique(labels)} - set(run.class_names))
     if unknown:
         raise InputError(f"The data has classes that the run was not trained on: {', '.join(unknown)}.")
-    if (run.segments or data.segments) and (run.part_offsets, run.class_names) != (data.part_offsets, data.class_names):
+    if (run.segments or data.segments) and _parts(run) != _parts(data):
         raise InputError("The data's classes and parts are not the ones that the run was trained on.")
     numbers = np.array([run.class_names.index(name) if name in run.class_names else -1 for name in data.class_names])
     return dataclasses.replace(split, arrays=split.arrays | {"labels": numbers[labels].astype(np.int32)})

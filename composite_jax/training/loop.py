@@ -21,8 +21,9 @@ from composite_jax.data.prepare import prepare_dataset
 from composite_jax.data.preprocess import Preprocessor
 from composite_jax.devices import batch_mesh
 from composite_jax.errors import InputError, TrainingError
+from composite_jax.kernels import choose_implementation
 from composite_jax.log import logger
-from composite_jax.models.build import OwnBackbones, build_model
+from composite_jax.models.build import OwnBackbones, build_network
 from composite_jax.models.network import Network
 from composite_jax.training.evaluation import Evaluator, Results, rotation_names
 from composite_jax.training.steps import Stepper, TrainState
@@ -60,19 +61,25 @@ def train(config: str | ConfigDict, workdir: str | os.PathLike | None = None, ba
     validate(config)
     rotations = rotation_names(config.test.rotations)
     rotation_names(config.augment.rotation)
+    if config.train.kernels != "auto":
+        choose_implementation("training", config.train.kernels)
     run_folder.check_resumable(folder, config)
 
     data = config.data
     preprocessor = Preprocessor(max(data.points, data.kept_points), data.normals)
     dataset = prepare_dataset(data.name, data.path, preprocessor, data.up_axis)
-    network = Network(build_model(config.model, dataset.info.outputs, backbones), data.points)
+    network = build_network(config, dataset.info, backbones)
     evaluator = Evaluator(network, dataset.info)
     with _only_trainer(folder), Checkpoints(folder, writing=True) as checkpoints:
         run_folder.check_resumable(folder, config, dataset.info)
         fit = _Fit(config, network, dataset.info, *dataset.train.hold_out(data.validation_fraction), evaluator)
         fit.run(folder, checkpoints)
         variables = checkpoints.variables(checkpoints.best)
-        results = {name: evaluator(variables, dataset.test, name) for name in rotations if len(dataset.test)}
+        results = {
+            name: evaluator(variables, dataset.test, name, config.test.passes)
+            for name in rotations
+            if len(dataset.test)
+        }
         run_folder.describe_run(folder, config, dataset.info)  # The data may have moved.
         run_folder.write_json(folder / "results.json", results)
     return Run(folder, results)
@@ -145,17 +152,11 @@ class _Fit:
         for state, scores in self.stepper.run(state, self.shapes, self._batches(epoch)):  # noqa: B007, B020
             _require_finite("loss", scores, epoch)
             history.append(scores)
-            progress.update(len(scores))
+            progress.update(len(scores["loss"]))
         _require_finite("weights", jax.device_get(state.variables), epoch)
-        loss, accuracy = np.concatenate(history).mean(0).tolist()
+        means = {name: float(np.concatenate([scores[name] for scores in history]).mean()) for name in history[0]}
         seconds = round(time.monotonic() - started, 3)
-        return state, {
-            "epoch": epoch + 1,
-            "step": int(state.step),
-            "loss": loss,
-            "accuracy": accuracy,
-            "seconds": seconds,
-        }
+        return state, {"epoch": epoch + 1, "step": int(state.step), **means, "seconds": seconds}
 
     def _validate(self, state: TrainState, record: dict[str, float]) -> float | None:
         """Adds each head's score, in the poses of training, to `record`, and returns the one that ranks checkpoints."""

@@ -26,6 +26,7 @@ class Catalogued(NamedTuple):
 
 
 DATASETS: dict[str, Catalogued] = {
+    "custom": Catalogued(obtain="This config needs a folder of your shapes."),
     "furniture": Catalogued(generate=generate_furniture),
     "modelnet40": Catalogued(modelnet.read_modelnet, modelnet.URLS),
 }

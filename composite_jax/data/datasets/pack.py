@@ -1,12 +1,14 @@
 """Packs: a folder of `train*.npz` and `test*.npz`."""
 
+import contextlib
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from composite_jax.data.datasets.arrays import array_examples
+from composite_jax.data.datasets.arrays import Arrays, array_examples
 from composite_jax.data.source import Source, locate, visible
 from composite_jax.errors import InputError
 
@@ -20,35 +22,43 @@ def is_pack(root: Path) -> bool:
 def read_pack(root: Path) -> Source:
     train = locate(root, "train*.npz")
     test = visible(train[0].parent.glob("test*.npz"))
-    headers = [
-        _load(file, ("class_names", "part_offsets", "up_axis", "normals", "parts"), True) for file in train + test
-    ]
-    first = headers[0]
+    first, *others = headers = [_header(file) for file in train + test]
     if "class_names" not in first:
         raise InputError(f"{train[0]} has no array of class_names.")
-    for file, header in zip(train + test, headers, strict=True):
-        for key in ("class_names", "part_offsets"):
-            if key in header and not np.array_equal(header[key], first.get(key, [])):
+    for file, header in zip([*train[1:], *test], others, strict=True):
+        for key in ("class_names", "part_offsets", "has_parts"):
+            if key in header and header[key] != first.get(key):
                 raise InputError(f"{file} and {train[0]} differ in {key}.")
-        if ("parts" in header) != ("parts" in first):
-            raise InputError(f"Only one of {file} and {train[0]} has parts.")
-    offsets = []
-    if "parts" in first:
-        offsets = first.get("part_offsets", np.array([0, 1 + max(h["parts"] for h in headers)])).tolist()
+    offsets = first.get("part_offsets", []) if first["has_parts"] else []
+    if offsets and (len(offsets) != len(first["class_names"]) + 1 or offsets[0] or min(np.diff(offsets)) < 1):
+        raise InputError(f"{train[0]}: part_offsets must rise from 0, with one more entry than class_names.")
     return Source(
-        first["class_names"].astype(str).tolist(),
-        *(array_examples(files, lambda file: _load(file, _PER_SHAPE)) for files in (train, test)),
-        up_axis=str(first.get("up_axis", "z")),
-        has_normals=all("normals" in header for header in headers),
-        part_offsets=[int(offset) for offset in offsets],
+        [str(name) for name in first["class_names"]],
+        array_examples(train, _shapes),
+        array_examples(test, _shapes),
+        up_axis=first.get("up_axis", "z"),
+        has_normals=all(header["has_normals"] for header in headers),
+        segments=first["has_parts"],
+        part_offsets=offsets,
     )
 
 
-def _load(file: Path, keys: Iterable[str], only_maxima: bool = False) -> dict[str, np.ndarray]:
-    """The named arrays that the file has. With `only_maxima`, per-point arrays shrink to their largest value."""
+def _header(file: Path) -> dict[str, Any]:
+    with _opened(file) as stored:
+        arrays = {key: stored[key] for key in ("class_names", "part_offsets", "up_axis") if key in stored}
+        header = {key: values.astype(int if key == "part_offsets" else str).tolist() for key, values in arrays.items()}
+        return header | {"has_normals": "normals" in stored, "has_parts": "parts" in stored}
+
+
+def _shapes(file: Path) -> Arrays:
+    with _opened(file) as stored:
+        return {key: stored[key] for key in _PER_SHAPE if key in stored}
+
+
+@contextlib.contextmanager
+def _opened(file: Path) -> Iterator[Any]:
     try:
         with np.load(file) as stored:
-            arrays = {key: stored[key] for key in keys if key in stored}
+            yield stored
     except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
         raise InputError(f"{file} is not a readable NPZ file of plain arrays: {error}") from error
-    return {key: v.max(initial=0) if only_maxima and v.ndim > 1 else v for key, v in arrays.items()}

@@ -7,6 +7,8 @@ from flax import linen as nn
 
 from composite_jax.models.backbones.pointmlp import PointMLP
 from composite_jax.models.backbones.ri_baseline import RIBaseline
+from composite_jax.models.backbones.se3_net import SE3Net
+from composite_jax.models.se3_levels import Ball
 
 BACKBONES: dict[str, Callable[..., nn.Module]] = {
     "pointmlp": PointMLP,
@@ -30,5 +32,26 @@ BACKBONES: dict[str, Callable[..., nn.Module]] = {
     "ri_baseline": RIBaseline,
     "ri_small": partial(
         RIBaseline, widths=(64, 128, 256), strides=(4, 8, 32), neighbours=(16, 12, 12), lift=(32,), rich=True
+    ),
+    "se3": SE3Net,
+    "se3_segmenter": partial(
+        SE3Net,
+        balls=(Ball(1367, 0.08, 32), Ball(861, 0.1, 32), Ball(246, 0.2, 36), Ball(57, 0.4, 32), Ball(13, 0.8, 13)),
+        widths=(32, 64, 128, 256),
+        blocks=(2, 2, 2, 2),
+    ),
+    "se3_small": partial(
+        SE3Net,
+        balls=(Ball(256, 0.25, 16), Ball(96, 0.4, 16), Ball(32, 0.7, 16), Ball(12, 1.2, 12)),
+        widths=(24, 48, 96),
+        blocks=(1, 1, 1),
+        layer_scale=0.3,
+    ),
+    "se3_small_segmenter": partial(
+        SE3Net,
+        balls=(Ball(256, 0.16, 16), Ball(128, 0.25, 16), Ball(48, 0.42, 16), Ball(16, 1.0, 16)),
+        widths=(16, 32, 64),
+        blocks=(1, 1, 1),
+        layer_scale=0.3,
     ),
 }

@@ -1,0 +1,31 @@
+"""Your own shapes, in any pose. The task follows from the labels: classes, or parts for each point.
+
+python -m composite_jax.main --config=configs/custom.py --config.data.path=FOLDER
+"""
+
+from ml_collections import ConfigDict
+
+from composite_jax import recipes
+from composite_jax.config import make_config
+
+SETTINGS = {
+    **recipes.SMALL,
+    "data.name": "custom",
+    "data.normals": "estimated",
+    "data.validation_fraction": 0.1,
+    "augment.rotation": "so3",
+    "augment.mirror": False,
+}
+VARIANTS = {
+    "small": {},
+    "aligned": {"augment.rotation": "none"},
+    "se3": recipes.SE3,
+    "se3_segmenter": recipes.SE3_SEGMENTER,
+    "se3_small": recipes.SE3_SMALL,
+    "se3_small_segmenter": {**recipes.SE3_SMALL, "model.invariant": "se3_small_segmenter", "train.epochs": 40},
+    **recipes.SE3_FRAMES,
+}
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    return make_config(SETTINGS, VARIANTS, variant)
