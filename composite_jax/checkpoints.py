@@ -1,20 +1,27 @@
 """A run's best and latest checkpoints, through Orbax."""
 
 import contextlib
+import math
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from orbax.checkpoint import v1 as ocp
 
 from composite_jax.errors import InputError
+
+_SECONDS_BETWEEN_WRITES = 4.0
 
 
 class Checkpoints:
     """Checkpoints by step. Each holds `variables` and `optimizer`, as host arrays that suit any device count."""
 
     def __init__(self, workdir: Path, *, writing: bool = False) -> None:
+        self._waiting: dict[str, tuple[int, Any, float | None]] = {}
+        self._last_write = -math.inf
         self._folder = workdir.absolute() / "checkpoints"
         if not (writing or self._folder.is_dir()):
             raise InputError(f"{workdir} has no checkpoints. Train for at least one epoch first.")
@@ -30,7 +37,10 @@ class Checkpoints:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._checkpointer.close()
+        try:
+            self.flush()
+        finally:
+            self._checkpointer.close()
 
     @property
     def latest(self) -> int | None:
@@ -45,10 +55,24 @@ class Checkpoints:
         return max(scored)[1] if scored else self.latest
 
     def save(self, step: int, variables: Any, optimizer: Any, score: float | None) -> None:
+        """Writes now or, if the last write was moments ago, with a later one or on leaving the context.
+
+        Very short epochs would otherwise spend most of their time here. The best and the latest are never dropped.
+        """
         # Optax's state is stored as its leaves, since its containers' names are no stable format.
-        contents = jax.device_get({"variables": variables, "optimizer": {"leaves": jax.tree.leaves(optimizer)}})
-        metrics = None if score is None else {"score": score}
-        self._checkpointer.save_checkpointables(step, contents, force=True, metrics=metrics)
+        contents = {"variables": variables, "optimizer": {"leaves": jax.tree.leaves(optimizer)}}
+        self._waiting["latest"] = step, jax.tree.map(np.array, contents), score
+        if score is not None and ("best" not in self._waiting or score >= (self._waiting["best"][2] or 0)):
+            self._waiting["best"] = self._waiting["latest"]
+        if time.monotonic() - self._last_write > _SECONDS_BETWEEN_WRITES:
+            self.flush()
+
+    def flush(self) -> None:
+        waiting, self._waiting = {entry[0]: entry[1:] for entry in self._waiting.values()}, {}
+        for step, (contents, score) in sorted(waiting.items()):
+            metrics = None if score is None else {"score": score}
+            self._checkpointer.save_checkpointables(step, contents, force=True, metrics=metrics)
+            self._last_write = time.monotonic()
 
     def variables(self, step: int) -> Any:
         with self._reading(step):

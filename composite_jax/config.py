@@ -21,8 +21,11 @@ _DEFAULTS = {
         "points": 1024,
         "kept_points": 1024,
         "normals": "auto",
+        "scalars": "",
+        "part_labels": "",
         "up_axis": "auto",
         "validation_fraction": 0.05,
+        "min_validation": 0,
     },
     "augment": {
         "scale": (1.0, 1.0),
@@ -36,6 +39,11 @@ _DEFAULTS = {
     "model": {
         "regular": "pointmlp_elite",
         "invariant": "ri_baseline",
+        "regular_weights": "",
+        "invariant_weights": "",
+        "frozen": False,
+        "fusion": "concatenate",
+        "branch_head_widths": (),
         "head_widths": (512, 256),
         "head_dropout": 0.5,
         "decoder_width": 128,
@@ -46,6 +54,8 @@ _DEFAULTS = {
     "train": {
         "epochs": 150,
         "batch_size": 32,
+        "min_steps_per_epoch": 1,
+        "balance": 0.0,
         "optimizer": "adam",
         "schedule": "steps",
         "learning_rate": 1e-3,
@@ -68,7 +78,15 @@ _POSITIVE = (
     "train.batch_size",
     "train.learning_rate",
 )
-_NOT_NEGATIVE = ("seed", "train.weight_decay", "train.clip_norm", "loss.joint", "loss.regular", "loss.invariant")
+_NOT_NEGATIVE = (
+    "train.balance",
+    "seed",
+    "train.weight_decay",
+    "train.clip_norm",
+    "loss.joint",
+    "loss.regular",
+    "loss.invariant",
+)
 _FRACTIONS = (
     "data.validation_fraction",
     "augment.dropout",

@@ -1,8 +1,9 @@
 """The errors that the command line reports in one line, without a traceback."""
 
 import contextlib
+import importlib
 from collections.abc import Iterator, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -22,6 +23,16 @@ def naming(subject: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{subject}: {error}") from error
+
+
+def optional_import(module: str, extra: str) -> Any:
+    """Imports a module that comes with one of the package's extras."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{error.name} is needed: install the {extra!r} extra, with pip install '.[{extra}]' in the checkout."
+        ) from error
 
 
 def choose(what: str, name: str, options: Mapping[str, T]) -> T:

@@ -96,7 +96,7 @@ def golden(reference, name):
 
 def data_info(classes, part_offsets=()):
     parts = list(range(part_offsets[-1])) if part_offsets else []
-    return DataInfo(list(map(str, range(classes))), list(part_offsets), parts, "z", 1024, "estimated", [], "")
+    return DataInfo(list(map(str, range(classes))), list(part_offsets), parts, "z", 1024, "estimated", [], [], "")
 
 
 def parameter_count(module, points=1024):

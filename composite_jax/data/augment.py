@@ -23,6 +23,10 @@ class Augmentation:
     up_axis: int = 2
     implementation: str = "auto"
 
+    @property
+    def changes_nothing(self) -> bool:
+        return self == Augmentation(up_axis=self.up_axis, implementation=self.implementation)
+
     def __call__(self, key: Array, cloud: dict[str, Array], count: int) -> dict[str, Array]:
         """Changes `points` and `normals` `[P, 3]`, then keeps `count` rows of every array, in farthest-point order
         from a random start.

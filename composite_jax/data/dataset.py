@@ -1,11 +1,12 @@
 """A prepared data set, and the index arithmetic of splits and epochs."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from composite_jax.data.preprocess import Preprocessor
+from composite_jax.data.source import stratified_choice
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,6 +16,7 @@ class DataInfo:
     Attributes:
         part_offsets: empty for classification, and just two if all classes share their parts.
         part_labels: each part's label in the user's files.
+        scalar_scales: each scalar's standard deviation in the training shapes, by which the network divides it.
         digest: of the shapes and labels as they were read, wherever they lay.
     """
 
@@ -25,6 +27,7 @@ class DataInfo:
     kept_points: int
     normals: str
     scalars: list[str]
+    scalar_scales: list[float]
     digest: str
 
     @property
@@ -69,19 +72,9 @@ class Split:
     def column(self, key: str) -> np.ndarray:
         return self.arrays[key][self.rows]
 
-    def hold_out(self, fraction: float, seed: int = 0) -> tuple["Split", "Split"]:
-        """The rest, and about `fraction` of each class. Groups stay whole, and every class stays in the rest."""
-        labels = self.column("labels")
-        groups = np.unique([self.groups[row] or f"#{row}" for row in self.rows], return_inverse=True)[1]
-        members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-        sizes = np.bincount(labels)
-        taken, held = np.zeros_like(sizes), np.zeros(len(self), bool)
-        for group in np.random.default_rng(seed).permutation(len(members)):
-            classes, counts = np.unique(labels[members[group]], return_counts=True)
-            wanted = (taken[classes] + counts / 2).sum() <= fraction * sizes[classes].sum()
-            if wanted and (taken[classes] + counts < sizes[classes]).all():
-                taken[classes] += counts
-                held[members[group]] = True
+    def hold_out(self, fraction: float) -> tuple["Split", "Split"]:
+        """The rest, and the shapes that `stratified_choice` picks."""
+        held = stratified_choice(self.column("labels"), [self.groups[row] for row in self.rows], fraction)
         return dataclasses.replace(self, rows=self.rows[~held]), dataclasses.replace(self, rows=self.rows[held])
 
 
@@ -92,7 +85,16 @@ class Dataset:
     test: Split
 
 
-def epoch_batches(count: int, batch_size: int, seed: int, epoch: int) -> np.ndarray:
-    """`[steps, batch_size]` indices: a new shuffle, less its remainder. Too few shapes for one batch are repeated."""
-    order = np.random.default_rng([seed, epoch]).permutation(count)
-    return np.resize(order, (max(1, count // batch_size), batch_size))
+def epoch_batches(
+    labels: np.ndarray, batch_size: int, seed: Sequence[int], min_steps: int = 1, balance: float = 0.0
+) -> np.ndarray:
+    """`[steps, batch_size]` indices into `labels`: one shuffle, less its remainder, or several to fill `min_steps`.
+
+    With `balance` b, a class of n shapes is drawn in proportion to n to the power 1 - b.
+    """
+    rng, steps = np.random.default_rng(seed), max(min_steps, len(labels) // batch_size)
+    if balance:
+        weights = np.bincount(labels)[labels] ** -balance
+        return rng.choice(len(labels), (steps, batch_size), p=weights / weights.sum())
+    shuffles = [rng.permutation(len(labels)) for _ in range(-(-steps * batch_size // len(labels)))]
+    return np.resize(shuffles, (steps, batch_size))

@@ -22,7 +22,9 @@ from composite_jax.log import logger
 from composite_jax.paths import cache_root
 
 
-def prepare_dataset(name: str, path: str, preprocessor: Preprocessor, up_axis: str = "auto") -> Dataset:
+def prepare_dataset(
+    name: str, path: str, preprocessor: Preprocessor, up_axis: str = "auto", part_labels: str = ""
+) -> Dataset:
     """Opens the cached data set, preparing it first if it is new or its files have changed.
 
     Args:

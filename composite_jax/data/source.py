@@ -1,9 +1,12 @@
 """What a data set's parser returns: labelled shapes that are not yet read."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from composite_jax.data.shape import Shape
 from composite_jax.errors import InputError
@@ -41,6 +44,34 @@ class Source:
     has_normals: bool = True
     segments: bool = False
     part_offsets: Sequence[int] = ()
+
+
+class Wanted(NamedTuple):
+    """The per-point arrays that a config names: `scalars` as inputs, and `part_labels` as the target."""
+
+    scalars: tuple[str, ...] = ()
+    part_labels: str = ""
+
+
+def stratified_choice(labels: np.ndarray, groups: Sequence[str], fraction: float) -> np.ndarray:
+    """A mask of about `fraction` of each class, always the same. Groups stay whole, and no class is taken whole."""
+    numbers = np.unique([group or f"#{row}" for row, group in enumerate(groups)], return_inverse=True)[1]
+    members = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
+    sizes = np.bincount(labels)
+    taken, chosen = np.zeros_like(sizes), np.zeros(len(labels), bool)
+    for group in np.random.default_rng(0).permutation(len(members)):
+        classes, counts = np.unique(labels[members[group]], return_counts=True)
+        wanted = (taken[classes] + counts / 2).sum() <= fraction * sizes[classes].sum()
+        if wanted and (taken[classes] + counts < sizes[classes]).all():
+            taken[classes] += counts
+            chosen[members[group]] = True
+    return chosen
+
+
+def split_off_test(examples: Sequence[Example], fraction: float = 0.2) -> tuple[list[Example], list[Example]]:
+    """Training and test examples, for data that has no test split of its own."""
+    chosen = stratified_choice(np.array([e.label for e in examples], int), [e.group for e in examples], fraction)
+    return list(itertools.compress(examples, ~chosen)), list(itertools.compress(examples, chosen))
 
 
 def visible(paths: Iterable[Path]) -> list[Path]:

@@ -22,7 +22,7 @@ from composite_jax.log import logger
 from composite_jax.paths import replace_text
 
 # Raise this whenever the layout, the preprocessing or a parser's output changes.
-VERSION = 2
+VERSION = 3
 
 
 def write_store(folder: Path, source: Source, preprocessor: Preprocessor, stamp: str) -> None:
@@ -44,9 +44,17 @@ def write_store(folder: Path, source: Source, preprocessor: Preprocessor, stamp:
         preprocessor.count,
         preprocessor.normals,
         list(preprocessor.scalars),
+        _scalar_scales(_open_split(folder, "train", splits["train"])),
         digest,
     )
     replace_text(folder / "index.json", json.dumps({"stamp": stamp, "info": dataclasses.asdict(info), **splits}))
+
+
+def _scalar_scales(split: Split) -> list[float]:
+    if "scalars" not in split.arrays:
+        return []
+    sample = split.arrays["scalars"][:: max(1, len(split) // 1000)]
+    return [float(deviation) or 1.0 for deviation in sample.std((0, 1), np.float64)]
 
 
 def _renumber_parts(file: Path, shapes: int, labels: list[int]) -> None:

@@ -5,6 +5,7 @@ from composite_jax.geometry.frames import fixed_axis_frames, pca_frames, random_
 from composite_jax.geometry.invariants import pair_features, point_features, rich_pair_features
 from composite_jax.geometry.neighbours import Neighbours, gather, knn
 from composite_jax.geometry.normals import estimate_normals, orient_normals
+from composite_jax.geometry.ordered_invariants import global_ordered_features, ordered_features
 from composite_jax.geometry.propagation import interpolate, interpolation
 from composite_jax.geometry.rotations import ROTATIONS, axis_rotation, random_rotation, rotate, sample_rotation
 from composite_jax.geometry.sampling import farthest_point_sample
@@ -20,10 +21,12 @@ __all__ = [
     "farthest_point_sample",
     "fixed_axis_frames",
     "gather",
+    "global_ordered_features",
     "interpolate",
     "interpolation",
     "knn",
     "norm",
+    "ordered_features",
     "orient_normals",
     "pair_features",
     "pca_frames",

@@ -48,7 +48,7 @@ def convolve(
     blocks = math.ceil(count * per_centre / max(aggregator.block_floats, 4 * kernel.size, per_centre))
     edges = jax.tree.map(lambda values: _in_blocks(values, blocks), edges)
     kernel = kernel.swapaxes(0, 1) if aggregator.basis_first else kernel
-    outputs = _convolve_blocks(aggregator, features, basis, kernel, inputs, edges)
+    outputs = _differentiable(aggregator)(features, basis, kernel, inputs, edges)
     return outputs.reshape(-1, out_frames, kernel.shape[2])[:count]
 
 
@@ -58,8 +58,7 @@ def _in_blocks(values: Array, blocks: int) -> Array:
     return padded.reshape(blocks, -1, *values.shape[1:])
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _convolve_blocks(
+def _forward(
     aggregator: Aggregator, features: Array, basis: Array, kernel: Array, inputs: Inputs, blocks: Edges
 ) -> Array:
     weights = kernel.reshape(-1, kernel.shape[2])
@@ -82,10 +81,17 @@ def _backward(aggregator: Aggregator, saved: tuple, cotangents: Array) -> tuple:
 
     zeros = jax.tree.map(jnp.zeros_like, (features, basis, transposed))
     d_features, d_basis, d_transposed = lax.scan(add_block, zeros, (blocks, cotangents))[0]
-    return d_features, d_basis, d_transposed.T.reshape(kernel.shape), None, None
+    return d_features, d_basis, d_transposed.T.reshape(kernel.shape)
 
 
-_convolve_blocks.defvjp(lambda aggregator, *saved: (_convolve_blocks(aggregator, *saved), saved), _backward)
+def _differentiable(aggregator: Aggregator) -> Callable[..., Array]:
+    forward, backward = (functools.partial(fn, aggregator) for fn in (_forward, _backward))
+    if aggregator.block_floats == CPU_BLOCK_FLOATS:
+        # Under `vmap`, a block would grow with the batch and leave the cache.
+        forward, backward = map(jax.custom_batching.sequential_vmap, (forward, backward))
+    convolve_blocks = jax.custom_vjp(lambda *arguments: forward(*arguments))
+    convolve_blocks.defvjp(lambda *arguments: (forward(*arguments), arguments), lambda *x: (*backward(*x), None, None))
+    return convolve_blocks
 
 
 def xla_aggregator() -> Aggregator:

@@ -8,7 +8,7 @@ from flax import linen as nn
 from composite_jax.errors import InputError, choose
 from composite_jax.models.backbones import BACKBONES
 from composite_jax.models.backbones.se3_net import SE3Net
-from composite_jax.models.composite import Composite
+from composite_jax.models.composite import BRANCHES, Composite
 from composite_jax.models.heads import Head
 from composite_jax.models.network import Network
 
@@ -30,11 +30,17 @@ def build_network(config: Any, info: "DataInfo", own: OwnBackbones = None) -> Ne
 
     if not (settings.regular or settings.invariant):
         raise InputError("Set model.regular, model.invariant or both to a backbone.")
+    for branch in BRANCHES:
+        if settings.frozen and settings[branch] and not settings[f"{branch}_weights"]:
+            raise InputError(f"Frozen backbones need trained weights: set model.{branch}_weights to a file or a run.")
     module = Composite(
         Head(info.outputs, tuple(settings.head_widths), settings.head_dropout),
         backbone(settings.regular),
         backbone(settings.invariant),
+        settings.fusion,
+        tuple(settings.branch_head_widths),
+        settings.frozen,
         decoder_width=settings.decoder_width if info.segments else 0,
         categories=len(info.class_names) if info.segments and settings.use_category else 0,
     )
-    return Network(module, config.data.points, tuple(info.part_offsets))
+    return Network(module, config.data.points, tuple(info.part_offsets), tuple(info.scalar_scales))

@@ -6,12 +6,15 @@ import chex
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
-from jax import Array
+from jax import Array, lax
 
 from composite_jax import geometry
 from composite_jax.models.contract import Clouds, Encoding, gather_rows
 from composite_jax.models.decoder import Decoder, append_per_cloud
+from composite_jax.models.fusion import Fusion
 from composite_jax.models.heads import Head
+
+BRANCHES = ("regular", "invariant")
 
 
 class Outputs(NamedTuple):
@@ -29,9 +32,12 @@ class Outputs(NamedTuple):
 
 
 class Composite(nn.Module):
-    """Two backbones whose embeddings are joined, or either backbone alone under `head`.
+    """Two backbones whose features are joined, or either backbone alone under `head`.
 
     Attributes:
+        fusion: a kind of `Fusion`.
+        branch_head_widths: the hidden layers of each branch's own head.
+        frozen: whether the backbones keep their weights and statistics, and stay in evaluation mode.
         decoder_width: if positive, the heads label every point, from each branch's decoded features.
         categories: if positive, a segmenter's heads are also told which of so many categories the shape has.
         implementation: of the operations that have kernels; see `kernels.choose_implementation`.
@@ -40,16 +46,25 @@ class Composite(nn.Module):
     head: Head
     regular: nn.Module | None = None
     invariant: nn.Module | None = None
+    fusion: str = "concatenate"
+    branch_head_widths: tuple[int, ...] = ()
+    frozen: bool = False
     decoder_width: int = 0
     categories: int = 0
     implementation: str = "auto"
 
+    def setup(self) -> None:
+        self.join = Fusion(self.fusion)
+        self.decoder = {name: Decoder(self.decoder_width) for name in BRANCHES}
+        self.own_head = {
+            name: Head(self.head.classes, self.branch_head_widths, self.head.dropout, standardise=True)
+            for name in BRANCHES
+        }
+
     @property
     def branches(self) -> dict[str, nn.Module]:
-        both = {"regular": self.regular, "invariant": self.invariant}
-        return {name: backbone for name, backbone in both.items() if backbone is not None}
+        return {name: getattr(self, name) for name in BRANCHES if getattr(self, name) is not None}
 
-    @nn.compact
     def __call__(
         self,
         points: Array,
@@ -74,39 +89,40 @@ class Composite(nn.Module):
         if normals is None:
             normals = jax.vmap(geometry.estimate_normals)(points)
         chex.assert_equal_shape([points, normals])
-        clouds, count = (
-            Clouds(jnp.asarray(points), jnp.asarray(normals), scalars, {}, self.decoder_width > 0, self.implementation),
-            points.shape[1],
-        )
+        count, per_point = points.shape[1], self.decoder_width > 0
+        clouds = Clouds(jnp.asarray(points), jnp.asarray(normals), scalars, {}, per_point, self.implementation)
         if not ordered:
             order = jax.vmap(lambda cloud: geometry.farthest_point_sample(cloud, count, 0, self.implementation))(points)
             clouds = jax.tree.map(lambda values: gather_rows(values, order), clouds)
-        declared = [backbone.searches(count) for backbone in self.branches.values() if hasattr(backbone, "searches")]
-        clouds = clouds.sharing(search for searches in declared for search in searches)
 
-        encodings = {name: backbone(clouds, train) for name, backbone in self.branches.items()}
-        features = {name: self._features(name, encoding, clouds, train) for name, encoding in encodings.items()}
-        heads = self._heads(features, category, train)
-        if clouds.per_point and not ordered:
+        encodings = self._encode(clouds, train)
+        features = embeddings = {name: encoding.embedding for name, encoding in encodings.items()}
+        if per_point:
+            features = {name: self._decode(name, encoding, clouds, train) for name, encoding in encodings.items()}
+        heads = self.classify(features, category, train).heads
+        if per_point and not ordered:
             heads = {name: gather_rows(logits, jnp.argsort(order)) for name, logits in heads.items()}
-        return Outputs(heads["joint"], heads, {name: encoding.embedding for name, encoding in encodings.items()})
+        return Outputs(heads["joint"], heads, embeddings)
 
-    @nn.nowrap
-    def _features(self, branch: str, encoding: Encoding, clouds: Clouds, train: bool) -> Array:
-        """What a branch gives the heads: `[B, D]`, or `[B, N, D]` for segmentation."""
-        if not clouds.per_point:
-            return encoding.embedding
-        if encoding.point_features is not None:
-            return encoding.point_features
-        return Decoder(self.decoder_width, name=f"{branch}_decoder")(encoding, clouds, train)
+    def classify(self, features: dict[str, Array], category: Array | None = None, train: bool = False) -> Outputs:
+        """The heads alone, on each branch's `features`: `[B, D]`, or `[B, N, D]` for segmentation."""
 
-    @nn.nowrap
-    def _heads(self, features: dict[str, Array], category: Array | None, train: bool) -> dict[str, Array]:
         def told(x: Array) -> Array:
             return append_per_cloud(x, jax.nn.one_hot(category, self.categories)) if self.categories else x
 
-        heads = {"joint": self.head(told(jnp.concatenate(list(features.values()), -1)), train)}
-        if len(features) > 1:
-            for name, x in features.items():
-                heads[name] = Head(self.head.classes, widths=(), name=f"{name}_head")(told(x), train)
-        return heads
+        both = [features[name] for name in self.branches]
+        heads = {"joint": self.head(told(self.join(*both) if len(both) > 1 else both[0]), train)}
+        if len(both) > 1:
+            heads |= {name: self.own_head[name](told(features[name]), train) for name in BRANCHES}
+        return Outputs(heads["joint"], heads, features)
+
+    def _encode(self, clouds: Clouds, train: bool) -> dict[str, Encoding]:
+        declaring = [backbone for backbone in self.branches.values() if hasattr(backbone, "searches")]
+        clouds = clouds.sharing(search for b in declaring for search in b.searches(clouds.points.shape[1]))
+        encodings = {name: backbone(clouds, train and not self.frozen) for name, backbone in self.branches.items()}
+        return lax.stop_gradient(encodings) if self.frozen else encodings
+
+    def _decode(self, branch: str, encoding: Encoding, clouds: Clouds, train: bool) -> Array:
+        if encoding.point_features is not None:
+            return encoding.point_features
+        return self.decoder[branch](encoding, clouds, train)

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
@@ -46,6 +47,10 @@ class Clouds:
     found: dict[int, Array] = struct.field(default_factory=dict)
     per_point: bool = struct.field(pytree_node=False, default=False)
     implementation: str = struct.field(pytree_node=False, default="auto")
+
+    def coordinates_and_scalars(self) -> Array:
+        """`[B, N, 3 + S]`."""
+        return self.points if self.scalars is None else jnp.concatenate([self.points, self.scalars], -1)
 
     def neighbours(self, search: Search) -> Array:
         """`[B, centres, k]` rows, nearest first."""

@@ -19,6 +19,12 @@ def append_per_cloud(features: Array, shared: Array) -> Array:
     return jnp.concatenate([features, jnp.repeat(shared[:, None], features.shape[1], 1)], -1)
 
 
+def spread(features: Array, coarse: Array, fine: Array, implementation: str) -> Array:
+    """Interpolates `features` `[B, M, C]` from the points `coarse` `[B, M, 3]` to `fine` `[B, N, 3]`."""
+    weigh = functools.partial(geometry.interpolation, implementation=implementation)
+    return jax.vmap(geometry.interpolate)(features, map_clouds(weigh, fine, coarse))
+
+
 class Decoder(nn.Module):
     """Joins the embedding to the coarsest level, then interpolates level by level, each time through a unit.
 
@@ -32,14 +38,9 @@ class Decoder(nn.Module):
         """Returns `[B, N, width]`."""
         if not encoding.levels:
             raise InputError("To segment, a backbone must return levels or point_features in its Encoding.")
-
-        def spread(features: Array, coarse: Array, fine: Array) -> Array:
-            weigh = functools.partial(geometry.interpolation, implementation=clouds.implementation)
-            return jax.vmap(geometry.interpolate)(features, map_clouds(weigh, fine, coarse))
-
         points, x = encoding.levels[-1]
-        x = Unit(self.width, name="coarsest")(append_per_cloud(x, encoding.embedding), train)
+        x = Unit(self.width, name="coarsest")(x, train, shared=encoding.embedding)
         for index, level in reversed(list(enumerate(encoding.levels[:-1]))):
-            x = jnp.concatenate([spread(x, points, level.points), level.features], -1)
+            x = jnp.concatenate([spread(x, points, level.points, clouds.implementation), level.features], -1)
             points, x = level.points, Unit(self.width, name=f"level_{index}")(x, train)
-        return x if points.shape == clouds.points.shape else spread(x, points, clouds.points)
+        return x if points.shape == clouds.points.shape else spread(x, points, clouds.points, clouds.implementation)

@@ -9,8 +9,11 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array, lax
 
+from composite_jax.kernels.gelu import gelu_and_slope
+
 Activation = Callable[[Array], Array]
 _BLOCK = 256
+_COVARIANCE_LIMIT = 128  # From this many inputs on, their covariance costs more than it saves.
 
 
 class Moments(NamedTuple):
@@ -34,8 +37,16 @@ def relu(x: Array) -> Array:
 relu.defjvps(lambda tangent, output, _: jnp.where(output > 0, tangent, 0))
 
 
+@jax.custom_jvp
 def gelu(x: Array) -> Array:
-    return jax.nn.gelu(x, approximate=False)
+    return gelu_and_slope(x)[0]
+
+
+gelu.defjvps(lambda tangent, _, x: tangent * gelu_and_slope(x)[1])
+
+
+def leaky_relu(x: Array) -> Array:
+    return jnp.where(x > 0, x, 0.2 * x)
 
 
 def drop_path(x: Array, rate: float, train: bool) -> Array:
@@ -180,12 +191,15 @@ class Unit(nn.Module):
     activation: Activation = relu
 
     @nn.compact
-    def __call__(self, x: Array, train: bool) -> Array:
-        kernel, bias = linear_params(self, x.shape[-1], self.width, self.use_bias)
+    def __call__(self, x: Array, train: bool, shared: Array | None = None) -> Array:
+        """`shared` `[..., J]` counts as put before every row of `x` `[..., K, I]`, and is multiplied only once."""
+        extra = 0 if shared is None else shared.shape[-1]
+        kernel, bias = linear_params(self, extra + x.shape[-1], self.width, self.use_bias)
         norm = Norm(name="norm")
-        if train and x.shape[-1] >= self.width:
-            z = project(x, kernel)
-            scale, shift = norm(bias, moments(z))
+        if shared is not None or (train and x.shape[-1] >= min(self.width, _COVARIANCE_LIMIT)):
+            z = project(x, kernel[extra:])
+            z = z if shared is None else z + project(shared, kernel[:extra])[..., None, :]
+            scale, shift = norm(bias, moments(z) if train else None)
             return self.activation(z * scale + shift)
         # Statistics that are known beforehand fold into the weights, and the wide array is written only once.
         scale, shift = norm(bias, projected_moments(x, kernel) if train else None)

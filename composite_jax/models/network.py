@@ -17,11 +17,15 @@ Variables = dict[str, Any]
 
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """`module` on the first `points` rows of preprocessed batches. `part_offsets` are those of the data."""
+    """`module` on the first `points` rows of preprocessed batches, or its heads on batches of embeddings by branch.
+
+    `part_offsets` and `scalar_scales` are those of `DataInfo`.
+    """
 
     module: Composite
     points: int
     part_offsets: tuple[int, ...] = ()
+    scalar_scales: tuple[float, ...] = ()
 
     def init(self, key: Array, batch: Batch) -> Variables:
         return dict(self.module.init(key, **self._inputs(batch)))
@@ -51,5 +55,10 @@ class Network:
         return jax.nn.softmax(jnp.where(owners == category[:, None, None], logits, -jnp.inf))
 
     def _inputs(self, batch: Batch) -> dict[str, Any]:
+        """The arguments of `apply`."""
+        if "points" not in batch:
+            return {"features": {branch: batch[branch] for branch in self.module.branches}, "method": "classify"}
         per_point = {name: batch[name][:, : self.points] for name in ("points", "normals", "scalars") if name in batch}
+        if self.scalar_scales:
+            per_point["scalars"] /= np.array(self.scalar_scales, np.float32)
         return {**per_point, "category": batch["labels"] if self.module.categories else None, "ordered": True}

@@ -10,10 +10,11 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from numpy.typing import ArrayLike
 
 from composite_jax.errors import InputError, choose
+from composite_jax.log import logger
 from composite_jax.models.backbones import BACKBONES
 from composite_jax.models.composite import Composite
 from composite_jax.models.heads import Head
-from composite_jax.models.torch_layouts import LAYOUTS
+from composite_jax.models.torch_layouts import LAYOUTS, Layout
 
 _LEAVES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
 
@@ -27,7 +28,7 @@ def from_torch(name: str, state_dict: Mapping[str, ArrayLike], **sizes: Any) -> 
         **sizes: fields of the backbone that differ from its defaults.
     """
     layout = choose("network", name, LAYOUTS)
-    state = {key.removeprefix("module."): np.asarray(value) for key, value in state_dict.items()}
+    state = _plain_names(state_dict, layout)
     output = layout.head["output"] + ".bias"
     if output not in state:
         raise InputError(f"These are not the weights of a {name} classifier: {output} is missing.")
@@ -35,7 +36,14 @@ def from_torch(name: str, state_dict: Mapping[str, ArrayLike], **sizes: Any) -> 
     module = Composite(Head(len(state[output]), **layout.head_options), **backbone)
     clouds = jax.ShapeDtypeStruct((1, 1024, 3), np.float32)
     template = jax.eval_shape(module.init, jax.random.key(0), clouds, clouds)
-    return module, convert(state, template, classifier_patterns(name), layout.unused)
+    return module, _convert(state, template, classifier_patterns(name), layout.unused)
+
+
+def backbone_from_torch(name: str, state_dict: Mapping[str, ArrayLike], fresh: dict[str, Any]) -> dict[str, Any]:
+    """A backbone's `fresh` variables, filled from a pre-training or a fine-tuned file. Its heads are left out."""
+    layout = choose("backbone with published weights", name, LAYOUTS)
+    unused = "|".join([layout.unused, layout.other_heads, *(re.escape(f"{head}.") for head in layout.head.values())])
+    return _convert(_plain_names(state_dict, layout), fresh, layout.backbone, unused, layout.untrained)
 
 
 def classifier_patterns(name: str) -> dict[str, str]:
@@ -54,26 +62,34 @@ def torch_name(path: tuple[str, ...], patterns: Mapping[str, str]) -> str:
     raise InputError(f"The authors' network has no counterpart of {'/'.join(path)}.")
 
 
-def convert(state: Mapping[str, np.ndarray], template: Any, patterns: Mapping[str, str], unused: str) -> dict[str, Any]:
+def _plain_names(state: Mapping[str, ArrayLike], layout: Layout) -> dict[str, np.ndarray]:
+    return {key.removeprefix("module.").removeprefix(layout.prefix): np.asarray(value) for key, value in state.items()}
+
+
+def _convert(
+    state: Mapping[str, np.ndarray], template: Any, patterns: Mapping[str, str], unused: str, untrained: str = "(?!)"
+) -> dict[str, Any]:
     """Fills the variables `template` from `state`, or names what is missing, unexpected or of another shape."""
-    wanted = {torch_name(path[1:], patterns): (path, leaf.shape) for path, leaf in flatten_dict(template).items()}
-    arrays = {
-        name: state[name].T if path[-1] == "kernel" else state[name]
-        for name, (path, _) in wanted.items()
-        if name in state
+    filled = flatten_dict(template)
+    paths = {torch_name(path[1:], patterns): path for path in filled}
+    problems: dict[str, list[str]] = {
+        "missing": [],
+        "unexpected": [name for name in state if name not in paths and not re.match(f"{unused}|.*_tracked$", name)],
+        "of another shape": [],
     }
-    problems = {
-        "missing": [name for name in wanted if name not in state],
-        "unexpected": [name for name in state if name not in wanted and not re.match(f"{unused}|.*_tracked$", name)],
-        "of another shape": [
-            name
-            for name, array in arrays.items()
-            if array.squeeze().shape != tuple(n for n in wanted[name][1] if n > 1)
-        ],
-    }
+    for name, path in paths.items():
+        if name not in state:
+            if re.match(untrained, name):
+                logger.info("The file has no %s, which keeps its initial value.", name)
+            else:
+                problems["missing"].append(name)
+            continue
+        array, shape = state[name].T if path[-1] == "kernel" else state[name], filled[path].shape
+        if array.squeeze().shape == tuple(size for size in shape if size > 1):
+            filled[path] = array.reshape(shape).astype(np.float32)
+        else:
+            problems["of another shape"].append(name)
     if any(problems.values()):
         listed = (f"{len(names)} {kind} ({', '.join(names[:8])})" for kind, names in problems.items() if names)
         raise InputError(f"The tensors do not fit the network: {'; '.join(listed)}.")
-    return unflatten_dict(
-        {path: arrays[name].reshape(shape).astype(np.float32) for name, (path, shape) in wanted.items()}
-    )
+    return unflatten_dict(filled)

@@ -51,7 +51,7 @@ class Evaluator:
 
     def _labels(self, variables: Variables, batch: Batch) -> dict[str, Array]:
         def one_pass(drawn: tuple[Array, Array]) -> dict[str, Array]:
-            turned = {name: jax.vmap(geometry.rotate)(batch[name], drawn[0]) for name in ("points", "normals")}
+            turned = {n: jax.vmap(geometry.rotate)(batch[n], drawn[0]) for n in ("points", "normals") if n in batch}
             return self._network.infer(variables, batch | turned, drawn[1]).heads
 
         rotations = batch["rotations"].swapaxes(0, 1)
@@ -98,7 +98,7 @@ def evaluate(
     with Checkpoints(Path(workdir)) as checkpoints:
         variables = checkpoints.variables(checkpoints.best)
     path = str(data or config.data.path)
-    dataset = prepare_dataset(config.data.name, path, info.preprocessor, config.data.up_axis)
+    dataset = prepare_dataset(config.data.name, path, info.preprocessor, config.data.up_axis, config.data.part_labels)
     if not len(dataset.test):
         raise InputError(f"{path} has no test shapes.")
     test = _with_labels_of(info, dataset.info, dataset.test)

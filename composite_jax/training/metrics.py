@@ -6,6 +6,11 @@ from typing import Any
 import numpy as np
 
 
+def main_score(scores: dict[str, Any]) -> str:
+    """The name of the score that ranks checkpoints."""
+    return "instance_miou" if "instance_miou" in scores else "accuracy"
+
+
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
     """Counts `[true, predicted]`."""
     cells = truth.ravel().astype(np.int64) * classes + predicted.ravel()

@@ -1,5 +1,6 @@
 """Optimisers and learning-rate schedules, from a config's `train` settings."""
 
+from collections.abc import Collection
 from typing import Any
 
 import jax
@@ -30,8 +31,11 @@ def _cycle(first: float, middle: float, last: float, rise: int, total: int) -> o
     return optax.join_schedules([half(first, middle, rise), half(middle, last, total - rise)], [rise])
 
 
-def build_optimizer(settings: Any, steps_per_epoch: int) -> optax.GradientTransformation:
-    """Weight decay is added to the gradient for SGD and Adam, and decoupled for AdamW, as in PyTorch."""
+def build_optimizer(settings: Any, steps_per_epoch: int, frozen: Collection[str] = ()) -> optax.GradientTransformation:
+    """Weight decay is added to the gradient for SGD and Adam, and decoupled for AdamW, as in PyTorch.
+
+    The top-level parameters named in `frozen` get no update, no decay and no state.
+    """
     adam = optax.scale_by_adam()
     if settings.schedule == "one_cycle":
         total = settings.epochs * steps_per_epoch
@@ -41,8 +45,13 @@ def build_optimizer(settings: Any, steps_per_epoch: int) -> optax.GradientTransf
         settings.weight_decay, lambda params: jax.tree.map(lambda p: settings.decay_vectors or p.ndim > 1, params)
     )
     optimizers = {"sgd": [decay, optax.trace(0.9)], "adam": [decay, adam], "adamw": [adam, decay]}
-    return optax.chain(
+    optimizer = optax.chain(
         optax.clip_by_global_norm(settings.clip_norm) if settings.clip_norm else optax.identity(),
         *choose("train.optimizer", settings.optimizer, optimizers),
         optax.scale_by_learning_rate(learning_rate(settings, steps_per_epoch)),
+    )
+    if not frozen:
+        return optimizer
+    return optax.partition(
+        {False: optimizer, True: optax.set_to_zero()}, lambda params: {n: n in frozen for n in params}
     )

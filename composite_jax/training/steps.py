@@ -17,6 +17,7 @@ from composite_jax.data.augment import Augmentation
 from composite_jax.data.dataset import Split
 from composite_jax.devices import BATCH_AXIS, on_each_device
 from composite_jax.errors import InputError
+from composite_jax.models.composite import BRANCHES
 from composite_jax.models.network import Batch, Network, Variables
 from composite_jax.training.losses import composite_loss
 from composite_jax.training.optimizers import build_optimizer
@@ -48,9 +49,10 @@ class TrainStep:
     def __call__(self, state: TrainState, batch: Batch, key: Array) -> tuple[TrainState, Scores]:
         """The next state, and the loss, the joint head's accuracy and the model's diagnostics."""
         augment_key, model_key = jax.random.split(jax.random.fold_in(key, state.step))
-        augment = jax.vmap(lambda key, cloud: self.augmentation(key, cloud, self.network.points))
-        clouds = {name: values for name, values in batch.items() if name != "labels"}
-        batch = batch | on_each_device(augment, jax.random.split(augment_key, len(batch["labels"])), clouds)
+        if "points" in batch:
+            augment = jax.vmap(lambda key, cloud: self.augmentation(key, cloud, self.network.points))
+            clouds = {name: values for name, values in batch.items() if name != "labels"}
+            batch = batch | on_each_device(augment, jax.random.split(augment_key, len(batch["labels"])), clouds)
         targets = batch.get("parts", batch["labels"])
 
         def objective(params: Any) -> tuple[Array, tuple[Scores, Variables]]:
@@ -89,7 +91,7 @@ class Stepper:
     def __init__(self, config: ConfigDict, network: Network, up_axis: int, steps_per_epoch: int, mesh: Mesh) -> None:
         if config.train.batch_size % mesh.size:
             raise InputError(f"Set train.batch_size to a multiple of the {mesh.size} devices.")
-        optimizer = build_optimizer(config.train, steps_per_epoch)
+        optimizer = build_optimizer(config.train, steps_per_epoch, BRANCHES if network.module.frozen else ())
         kernels = config.train.kernels
         network = dataclasses.replace(network, module=network.module.clone(implementation=kernels))
         augmentation = Augmentation(**config.augment, up_axis=up_axis, implementation=kernels)

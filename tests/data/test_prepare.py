@@ -141,6 +141,11 @@ def test_validation_shapes_are_stratified_and_keep_groups_whole(tmp_path):
 
 
 def test_epochs_are_reshuffled_and_fill_a_batch():
-    first, second = (epoch_batches(35, 8, 0, epoch) for epoch in (0, 1))
+    first, second = (epoch_batches(np.zeros(35, int), 8, [epoch]) for epoch in (0, 1))
     assert first.shape == (4, 8) and len(np.unique(first)) == 32 and (first != second).any()
-    assert set(epoch_batches(3, 8, 0, 0)[0]) == {0, 1, 2}
+    assert np.bincount(epoch_batches(np.zeros(3, int), 8, [0], min_steps=3).ravel()).tolist() == [8, 8, 8]
+
+
+def test_balancing_draws_small_classes_more_often():
+    labels = np.repeat([0, 1], [900, 100])
+    assert labels[epoch_batches(labels, 100, [0], 100, balance=0.5)].mean() == pytest.approx(0.25, abs=0.02)

@@ -9,7 +9,7 @@ from composite_jax.models.torch_weights import classifier_patterns, torch_name
 from tests.support import golden
 
 
-@pytest.mark.parametrize("name", ["pointmlp_elite", "pointmlp"])
+@pytest.mark.parametrize("name", ["pointmlp_elite", "pointmlp", "dgcnn", "riconvpp", "pointbert", "pointgpt_s"])
 def test_outputs_match_the_authors_network(reference, name):
     meta, arrays, state = golden(reference, name)
     module, variables = cj.from_torch(name, state)
@@ -19,7 +19,7 @@ def test_outputs_match_the_authors_network(reference, name):
     np.testing.assert_allclose(embedding, arrays["embedding"], rtol=0, atol=meta["tolerance"]["other"])
 
 
-@pytest.mark.parametrize("name", ["pointmlp_elite"])
+@pytest.mark.parametrize("name", ["pointmlp_elite", "dgcnn"])
 def test_training_loss_and_gradients_match_the_authors_network(reference, name):
     meta, arrays, state = golden(reference, name)
     module, variables = cj.from_torch(name, state)

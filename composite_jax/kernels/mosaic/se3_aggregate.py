@@ -107,7 +107,9 @@ def _backward(features: Array, basis: Array, inputs: Inputs, edges: Edges, d_sum
             own_poses = poses.at[centre, frame, tile]
             fresh, slopes = gelu_and_slope(_product(basis, own_poses, 10))
             store(values, fresh)
-            d_values = _product(d_sums.at[centre, frame, part], by_channel.at[centre, tile, part], _filled(channels, part))
+            d_values = _product(
+                d_sums.at[centre, frame, part], by_channel.at[centre, tile, part], _filled(channels, part)
+            )
             d_inner = slopes * d_values
 
             @pl.loop(0, 10)
@@ -115,7 +117,9 @@ def _backward(features: Array, basis: Array, inputs: Inputs, edges: Edges, d_sum
                 weighted = d_inner * _spread(own_poses.at[entry], d_inner.shape, 1)
                 store(d_basis.at[centre, tile, part, frame, entry], weighted.sum(1))
 
-            return _add_outer_products(total, size, lambda b: (values.at[b], d_sums_by_basis.at[centre, frame, part, b]))
+            return _add_outer_products(
+                total, size, lambda b: (values.at[b], d_sums_by_basis.at[centre, frame, part, b])
+            )
 
         store(d_gathered.at[centre, tile, part], lax.fori_loop(0, frames, add_frame, full((_TILE, _TILE), 0, _MATRIX)))
 

@@ -81,7 +81,7 @@ class PointMLP(nn.Module):
 
     @nn.compact
     def __call__(self, clouds: Clouds, train: bool) -> Encoding:
-        inputs = clouds.points if clouds.scalars is None else jnp.concatenate([clouds.points, clouds.scalars], -1)
+        inputs = clouds.coordinates_and_scalars()
         levels = [Level(clouds.points, Unit(self.stem, use_bias=False, name="stem")(inputs, train))]
         sizes = zip(self.widths, self.edge_blocks, self.centre_blocks, strict=True)
         for index, (search, size) in enumerate(zip(self.searches(inputs.shape[1]), sizes, strict=True)):

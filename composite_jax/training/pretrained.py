@@ -1,0 +1,52 @@
+"""Starting backbones from published checkpoints or from other runs."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from composite_jax.checkpoints import Checkpoints
+from composite_jax.errors import InputError, naming
+from composite_jax.models.composite import BRANCHES
+from composite_jax.models.network import Variables
+from composite_jax.models.torch_weights import backbone_from_torch
+from composite_jax.run_folder import read_run
+from composite_jax.torch_files import load_state_dict
+
+
+def with_pretrained(variables: Variables, settings: Any) -> Variables:
+    """Replaces each backbone for which a config's `model` names weights. Heads and shared decoders stay new."""
+    for branch in BRANCHES:
+        name, source = settings[branch], settings[f"{branch}_weights"]
+        if not (name and source):
+            continue
+        path, fresh = Path(source).expanduser(), _branch_of(variables, branch)
+        with naming(f"model.{branch}_weights={source}"):
+            if not path.exists():
+                raise InputError("there is no such file or run folder.")
+            loaded = (
+                _from_run(path, name, fresh)
+                if path.is_dir()
+                else backbone_from_torch(name, load_state_dict(path), fresh)
+            )
+        variables = {
+            kind: tree | {branch: loaded[kind]} if kind in loaded else tree for kind, tree in variables.items()
+        }
+    return variables
+
+
+def _branch_of(variables: Variables, branch: str) -> Variables:
+    return {kind: tree[branch] for kind, tree in variables.items() if branch in tree}
+
+
+def _from_run(workdir: Path, name: str, fresh: Variables) -> Variables:
+    config, _ = read_run(workdir)
+    branch = next((branch for branch in BRANCHES if config.model[branch] == name), None)
+    if branch is None:
+        raise InputError(f"that run has no {name}, only {' and '.join(filter(None, map(config.model.get, BRANCHES)))}.")
+    with Checkpoints(workdir) as checkpoints:
+        loaded = _branch_of(checkpoints.variables(checkpoints.best), branch)
+    if jax.tree.map(np.shape, loaded) != jax.tree.map(np.shape, fresh):
+        raise InputError(f"that run's {name} has other layers: it was trained for another task or with other inputs.")
+    return loaded
