@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
 import composite_jax as cj
-from composite_jax.paths import cache_root
 
 
 class Command(NamedTuple):
-    """A function that returns the exit status, and the flags that it takes by name."""
+    """A function that returns the number of files it had to skip, and the flags that it takes by name."""
 
     run: Callable[..., int]
     required: tuple[str, ...] = ()
@@ -19,27 +19,51 @@ class Command(NamedTuple):
     takes_files: bool = False
 
 
-def _keep_compilations() -> None:
-    import jax
-
-    if jax.config.jax_compilation_cache_dir is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_root() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+def _output(name: str) -> Path:
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    return Path(name)
 
 
 def train(config: ConfigDict, workdir: str | None) -> int:
-    _keep_compilations()
     print(cj.train(config, workdir))
     return 0
 
 
 def evaluate(workdir: str, data: str | None, rotation: str | None) -> int:
-    _keep_compilations()
     print(json.dumps(cj.evaluate(workdir, data, rotation), indent=2))
+    return 0
+
+
+def predict(workdir: str, paths: list[str], output: str | None, head: str | None, category: str | None) -> int:
+    from composite_jax.inference.file_commands import predict_files
+
+    return predict_files(cj.load(workdir), paths, _output(output) if output else None, head or "joint", category)
+
+
+def embed(workdir: str, paths: list[str], output: str) -> int:
+    from composite_jax.inference.file_commands import embed_files
+
+    return embed_files(cj.load(workdir), paths, _output(output))
+
+
+def duplicates(workdir: str | None, paths: list[str], output: str | None) -> int:
+    from composite_jax.inference.file_commands import duplicate_files
+
+    return duplicate_files(cj.load(workdir) if workdir else None, paths, _output(output) if output else None)
+
+
+def export(workdir: str, output: str) -> int:
+    from composite_jax.inference import export
+
+    export.export(cj.load(workdir), _output(output))
     return 0
 
 
 COMMANDS = {
     "train": Command(train, ("config",), ("workdir",)),
     "evaluate": Command(evaluate, ("workdir",), ("data", "rotation")),
+    "predict": Command(predict, ("workdir",), ("output", "head", "category"), takes_files=True),
+    "embed": Command(embed, ("workdir", "output"), takes_files=True),
+    "duplicates": Command(duplicates, (), ("workdir", "output"), takes_files=True),
+    "export": Command(export, ("workdir", "output")),
 }

@@ -10,6 +10,21 @@ Usage: composite-jax [COMMAND] [FLAGS]    (or: python -m composite_jax.main)
 
   evaluate              Print a run's test scores as JSON.
       --workdir=DIR [--data=PATH] [--rotation=none,up,k90,k45,so3]
+
+  predict               Print CSV: each file's class, or each point's part.
+      --workdir=DIR FILES_AND_FOLDERS [--head=joint|regular|invariant] [--category=NAME]
+      [--output=PATH]            a CSV file; for parts also FILE.ply, or a folder for coloured PLY files
+
+  embed                 Write rotation-invariant embeddings with their file names.
+      --workdir=DIR --output=FILE.npz FILES_AND_FOLDERS
+
+  duplicates            Print CSV: pairs of files that hold one part, the same, rescaled or mirrored.
+      FILES_AND_FOLDERS [--workdir=DIR] [--output=FILE.csv]
+
+  export                Write the model as a jax.export artifact, described in FILE.json.
+      --workdir=DIR --output=FILE
+
+A bad file is named and skipped, and the exit status is then 1.
 """
 
 import logging
@@ -23,6 +38,7 @@ from composite_jax import commands
 from composite_jax.config import bundled_configs, load_config
 from composite_jax.errors import InputError, TrainingError, choose
 from composite_jax.log import logger
+from composite_jax.paths import cache_root
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -33,13 +49,25 @@ def main(arguments: Sequence[str]) -> int:
     try:
         name, *rest = ["train", *arguments] if arguments[0].startswith("-") else arguments
         command = choose("command", name, commands.COMMANDS)
-        return command.run(**_parse(name, command, rest))
+        options = _parse(name, command, rest)
+        _keep_compilations()
+        if skipped := command.run(**options):
+            raise InputError(f"Skipped {skipped} of the files; the others are done.")
+        return 0
     except (InputError, TrainingError, OSError) as error:
         print("Error:", *str(error).splitlines(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
+
+
+def _keep_compilations() -> None:
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_root() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
 def _parse(name: str, command: commands.Command, arguments: list[str]) -> dict:

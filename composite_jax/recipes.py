@@ -14,16 +14,39 @@ POINTMLP: Settings = {
     "augment.shift": 0.2,
 }
 
-RI_BASELINE: Settings = {
-    "model.regular": "",
-    "model.head_dropout": 0.4,
+POINTMLP_SCANS: Settings = {
+    **POINTMLP,
+    "train.learning_rate": 0.01,
+    "train.last_rate": 1e-4,
+    "train.weight_decay": 1e-4,
+}
+
+_ADAM: Settings = {
     "train.optimizer": "adam",
     "train.schedule": "steps",
     "train.learning_rate": 1e-3,
     "train.last_rate": 0.0,
     "train.weight_decay": 1e-4,
-    "train.batch_size": 16,
     "loss.smoothing": 0.0,
+}
+
+NO_AUGMENTATION: Settings = {
+    "augment.scale": (1.0, 1.0),
+    "augment.stretch": (1.0, 1.0),
+    "augment.shift": 0.0,
+    "augment.jitter": 0.0,
+    "augment.dropout": 0.0,
+    "augment.mirror": False,
+    "augment.rotation": "none",
+}
+
+FROZEN: Settings = {**_ADAM, **NO_AUGMENTATION, "model.frozen": True, "train.epochs": 100}
+
+RI_BASELINE: Settings = {
+    **_ADAM,
+    "model.regular": "",
+    "model.head_dropout": 0.4,
+    "train.batch_size": 16,
     "augment.stretch": (1.0, 1.0),
     "augment.scale": (0.8, 1.25),
     "augment.shift": 0.1,
@@ -51,9 +74,19 @@ SMALL: Settings = {
     "augment.shift": 0.0,
     "augment.dropout": 0.0,
     "augment.mirror": True,
+    "test.passes": 1,
 }
 
-_SE3_ALONE: Settings = {"model.regular": "", "model.head_widths": (), "augment.rotation": "none"}
+SMALL_SEGMENTER: Settings = {
+    **SMALL,
+    "model.decoder_width": 64,
+    "model.head_widths": (64,),
+    "model.head_dropout": 0.1,
+    "train.batch_size": 16,
+    "train.learning_rate": 6e-3,
+}
+
+_SE3_ALONE: Settings = {"model.regular": "", "model.head_widths": ()}
 
 SE3: Settings = {
     **_SE3_ALONE,
@@ -120,4 +153,15 @@ SE3_FRAMES: dict[str, Settings] = {
 
 ROTATED: dict[str, Settings] = {
     family: {"augment.rotation": family, "train.epochs": 300} for family in ("up", "k90", "k45", "so3")
+}
+
+# What every classification benchmark offers.
+VARIANTS: dict[str, Settings] = {
+    "small": SMALL,
+    "regular": {"model.invariant": ""},
+    "invariant": RI_BASELINE,
+    "pointbert": {**_ADAM, "model.regular": "pointbert"},
+    "dgcnn": {**_ADAM, "model.regular": "dgcnn"},
+    "frozen": {**FROZEN, "model.regular": "pointgpt_s", "model.invariant": "riconvpp", "data.normals": "given"},
+    **ROTATED,
 }

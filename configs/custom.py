@@ -13,16 +13,23 @@ SETTINGS = {
     "data.name": "custom",
     "data.normals": "estimated",
     "data.validation_fraction": 0.1,
+    "data.min_validation": 20,
+    "train.min_steps_per_epoch": 50,
+    "train.balance": 0.5,
+    "model.decoder_width": 64,
     "augment.rotation": "so3",
     "augment.mirror": False,
+}
+_SE3 = {
+    "se3": recipes.SE3,
+    "se3_segmenter": recipes.SE3_SEGMENTER,
+    "se3_small": recipes.SE3_SMALL,
+    "se3_small_segmenter": {**recipes.SE3_SMALL, "model.invariant": "se3_small_segmenter"},
 }
 VARIANTS = {
     "small": {},
     "aligned": {"augment.rotation": "none"},
-    "se3": recipes.SE3,
-    "se3_segmenter": recipes.SE3_SEGMENTER,
-    "se3_small": recipes.SE3_SMALL,
-    "se3_small_segmenter": {**recipes.SE3_SMALL, "model.invariant": "se3_small_segmenter", "train.epochs": 40},
+    **{name: {**recipe, "augment.rotation": "none"} for name, recipe in _SE3.items()},
     **recipes.SE3_FRAMES,
 }
 

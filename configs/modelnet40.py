@@ -13,14 +13,12 @@ from composite_jax.config import make_config
 
 SETTINGS = {**recipes.POINTMLP, "data.name": "modelnet40"}
 VARIANTS = {
-    "small": recipes.SMALL,
-    "regular": {"model.invariant": ""},
-    "invariant": recipes.RI_BASELINE,
+    **recipes.VARIANTS,
+    "frozen": {**recipes.VARIANTS["frozen"], "model.invariant": "riconvpp_dense"},
     "se3": recipes.SE3,
     "se3_monte_carlo": {**recipes.SE3, "model.se3.frames": "random", "model.se3.drop_path": 0.5},
     "se3_small": recipes.SE3_SMALL,
     **recipes.SE3_FRAMES,
-    **recipes.ROTATED,
 }
 
 

@@ -1,6 +1,7 @@
 """Times training and prediction, beside a baseline command, and prints one JSON line.
 
     python -m experiments.benchmark composite --baseline "torch-venv/bin/python torch_baseline.py"
+    python -m experiments.benchmark dgcnn --baseline "torch-venv/bin/python experiments/torch_backbones.py"
 
 The baseline is called as `COMMAND MODEL --batch B --points N [--compile]`, and must print a JSON line with
 `train_seconds` and `infer_seconds`.
@@ -9,14 +10,30 @@ The baseline is called as `COMMAND MODEL --batch B --points N [--compile]`, and 
 import argparse
 import resource
 
+from composite_jax.models.torch_layouts import LAYOUTS
 from experiments import measuring
 
-CONFIGS = {"composite": "modelnet40", "pointmlp_elite": "modelnet40:regular", "ri_baseline": "modelnet40:invariant"}
+
+def _settings(model: str) -> dict[str, object]:
+    """The composite, or one backbone under the head that its authors gave it."""
+    if model == "composite":
+        return {}
+    layout = LAYOUTS.get(model)
+    widths = layout.head_options.get("widths", (512, 256)) if layout else (512, 256)
+    branch = layout.branch if layout else "invariant"
+    return {
+        "model.regular": "",
+        "model.invariant": "",
+        f"model.{branch}": model,
+        "model.head_widths": widths,
+        "train.learning_rate": 1e-3,
+        "train.last_rate": 0.0,
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", nargs="?", default="composite", choices=CONFIGS)
+    parser.add_argument("model", nargs="?", default="composite", choices=["composite", "ri_baseline", *LAYOUTS])
     parser.add_argument("--baseline", help="the command to compare with")
     parser.add_argument("--skip-compiled", action="store_true", help="do not run the baseline with --compile too")
     parser.add_argument("--batch", type=int, default=32)
@@ -24,7 +41,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=16, help="training steps to time")
     args = parser.parse_args()
 
-    result = measuring.time_config(CONFIGS[args.model], args.batch, args.points, args.steps)
+    result = measuring.time_config("modelnet40", args.batch, args.points, args.steps, _settings(args.model))
     result["peak_gb"] = measuring.gigabytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
     if args.baseline:
         sizes = ("--batch", args.batch, "--points", args.points)

@@ -19,6 +19,9 @@ import numpy as np
 
 import composite_jax as cj
 
+# Without these, page faults would slow PyTorch down severalfold.
+_KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**35), "MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1"}
+
 
 def machine() -> dict[str, Any]:
     device = jax.devices()[0]
@@ -46,7 +49,9 @@ def gigabytes(max_rss: int) -> float:
 
 def run_baseline(command: str, *arguments: object) -> dict[str, Any]:
     """The JSON that `command` prints last, and its peak memory."""
-    with subprocess.Popen([*shlex.split(command), *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [*shlex.split(command), *map(str, arguments)], stdout=subprocess.PIPE, text=True, env=os.environ | _KEEP_MEMORY
+    ) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -67,7 +72,9 @@ def against(ours: dict[str, Any], command: str, *arguments: object, compiled: bo
     return ours | ratios | {name: {key: run[key] for key in kept} for name, run in runs.items()}
 
 
-def time_config(name: str, batch: int = 32, points: int = 1024, steps: int = 16) -> dict[str, Any]:
+def time_config(
+    name: str, batch: int = 32, points: int = 1024, steps: int = 16, settings: dict | None = None
+) -> dict[str, Any]:
     """Trains a config for two epochs on random clouds through `cj.train`, then predicts through `cj.load`.
 
     A step's time is the second epoch's, with loading, augmentation, sampling and neighbour search. Prediction
@@ -75,6 +82,7 @@ def time_config(name: str, batch: int = 32, points: int = 1024, steps: int = 16)
     """
     clouds = np.random.default_rng(0).normal(size=(batch * steps, points, 6)).astype(np.float32)
     config = cj.load_config(name)
+    config.update_from_flattened_dict(settings or {})
     with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, COMPOSITE_JAX_CACHE=scratch):
         pack, workdir = Path(scratch, "pack"), Path(scratch, "run")
         pack.mkdir()

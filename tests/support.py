@@ -103,3 +103,10 @@ def parameter_count(module, points=1024):
     clouds = jax.ShapeDtypeStruct((1, points, 3), np.float32)
     variables = jax.eval_shape(module.init, jax.random.key(0), clouds, clouds, category=np.zeros(1, int))
     return sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
+
+
+def needs_reader(file):
+    """Skips a test whose file needs an extra that is not installed."""
+    modules = {".pcd": "pypcd4", ".las": "laspy", ".laz": "laspy", ".vtk": "vtkmodules", ".vtp": "vtkmodules"}
+    if Path(file).suffix in modules:
+        pytest.importorskip(modules[Path(file).suffix])

@@ -28,6 +28,10 @@ def test_help_lists_the_commands_without_importing_jax():
         ("--config=demo --config.data.path=/no/where", "no data at /no/where"),
         ("--config=demo --rotation=so3", "rotation"),
         ("--config=demo stray", "no argument 'stray'"),
+        ("--config=custom", "--config.data.path"),
+        ("--config=demo --config.train.kernels=pallas", "Pallas kernels need"),
+        ("predict --workdir=run", "needs files"),
+        ("duplicates .", "no shape files"),
         ("evaluate --workdir=/no/where", "not a run folder"),
     ],
 )

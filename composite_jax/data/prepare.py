@@ -15,8 +15,9 @@ from composite_jax.data.archives import download, unpacked
 from composite_jax.data.dataset import Dataset
 from composite_jax.data.datasets import DATASETS, Catalogued
 from composite_jax.data.datasets.pack import is_pack, read_pack
+from composite_jax.data.datasets.tfds_source import is_tfds, read_tfds
 from composite_jax.data.preprocess import Preprocessor
-from composite_jax.data.source import Source
+from composite_jax.data.source import Source, Wanted
 from composite_jax.errors import InputError, choose
 from composite_jax.log import logger
 from composite_jax.paths import cache_root
@@ -28,16 +29,17 @@ def prepare_dataset(
     """Opens the cached data set, preparing it first if it is new or its files have changed.
 
     Args:
-        name: a key of `DATASETS`. A pack is recognised whatever the name.
+        name: a key of `DATASETS`. A pack or a TFDS data set is recognised whatever the name.
         path: a folder or an archive; empty to download or generate the data.
         preprocessor: its `normals` may be `auto`: `oriented` if the shapes have normals, else `estimated`.
         up_axis: replaces the data set's own, unless it is `auto`.
+        part_labels: the per-point column to learn, in a folder of files.
     """
     entry = choose("data.name", name, DATASETS)
     choose("data.normals", preprocessor.normals, dict.fromkeys(["auto", "estimated", "oriented", "given"]))
     choose("data.up_axis", up_axis, dict.fromkeys(["auto", "x", "y", "z"]))
     location = _find(name, entry, path)
-    key = hashlib.sha256(repr((store.VERSION, location, preprocessor)).encode()).hexdigest()[:16]
+    key = hashlib.sha256(repr((store.VERSION, location, preprocessor, part_labels)).encode()).hexdigest()[:16]
     folder, stamp = cache_root() / "prepared" / f"{name}-{key}", _stamp(location)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
@@ -47,7 +49,7 @@ def prepare_dataset(
             # Unlinked, not overwritten: a run that has the old files mapped keeps them.
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-            with _parsed(entry, location, folder) as source:
+            with _parsed(entry, location, folder, Wanted(preprocessor.scalars, part_labels)) as source:
                 if preprocessor.normals == "auto":
                     mode = "oriented" if source.has_normals else "estimated"
                     preprocessor = dataclasses.replace(preprocessor, normals=mode)
@@ -73,24 +75,27 @@ def _find(name: str, entry: Catalogued, path: str) -> Path | None:
 
 
 @contextlib.contextmanager
-def _parsed(entry: Catalogued, location: Path | None, scratch: Path) -> Iterator[Source]:
+def _parsed(entry: Catalogued, location: Path | None, scratch: Path, wanted: Wanted) -> Iterator[Source]:
     if location is None:
         assert entry.generate is not None
         yield entry.generate()
         return
+    if _is_table(location):
+        yield entry.read(location, wanted)
+        return
     with unpacked(location, scratch) as root:
-        if is_pack(root):
-            yield read_pack(root)
-        elif entry.read is None:
-            raise InputError(f"{location} is not a pack: it holds no train*.npz.")
-        else:
-            yield entry.read(root)
+        yield (read_pack if is_pack(root) else read_tfds if is_tfds(root) else entry.read)(root, wanted)
+
+
+def _is_table(location: Path) -> bool:
+    return location.is_file() and location.suffix.lower() in (".csv", ".tsv", ".txt")
 
 
 def _stamp(location: Path | None) -> str:
     """Changes when any file's name, size or time of change does."""
     if location is None:
         return ""
+    location = location.parent if _is_table(location) else location
     files = [Path(folder, name) for folder, _, names in os.walk(location, followlinks=True) for name in names]
     digest = hashlib.sha256()
     for file in sorted(files) or [location]:

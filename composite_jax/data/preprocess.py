@@ -78,7 +78,7 @@ class Preprocessor:
             kept, points = shape.take(rows[order]), points[order]
             own = np.zeros_like(points) if kept.normals is None or self.normals == "estimated" else kept.normals
             estimate, orient = not own.any(1).all(), self.normals != "given"
-            normals = _complete_normals(points, own.astype(np.float32), distinct, estimate, orient)
+            normals = complete_normals(points, own.astype(np.float32), distinct, estimate, orient)
 
         arrays = {"points": points, "normals": np.asarray(normals)}
         if self.scalars:
@@ -114,7 +114,8 @@ def _canonical_rows(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 @functools.partial(jax.jit, static_argnames=("estimate", "orient"))
-def _complete_normals(points: Array, own: Array, distinct: Array, estimate: bool, orient: bool) -> Array:
+def complete_normals(points: Array, own: Array, distinct: Array | int, estimate: bool, orient: bool) -> Array:
+    """Fills the zero rows of `own` `[P, 3]` with estimates from the first `distinct` of `points`, and sets signs."""
     known = own.any(1, keepdims=True)
     normals = own
     if estimate:

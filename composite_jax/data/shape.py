@@ -79,11 +79,15 @@ def _unit_normals(normals: np.ndarray | None) -> np.ndarray | None:
     return np.divide(normals, lengths, out=np.zeros_like(normals), where=known) if known.any() else None
 
 
-def _check_faces(points: np.ndarray, faces: np.ndarray) -> None:
+def check_indices(faces: np.ndarray, vertices: int) -> None:
     if faces.min() < 0:
         raise InputError(f"a face has the negative index {faces.min()}")
-    if faces.max() >= len(points):
-        raise InputError(f"a face has index {faces.max()}, but there are only {len(points)} vertices")
+    if faces.max() >= vertices:
+        raise InputError(f"a face has index {faces.max()}, but there are only {vertices} vertices")
+
+
+def _check_faces(points: np.ndarray, faces: np.ndarray) -> None:
+    check_indices(faces, len(points))
     corners = points[faces]
     if not np.isfinite(corners).all():
         raise InputError("a face has a vertex that is not finite")

@@ -34,7 +34,7 @@ def farthest_point_sample(points: Array, count: int, start: Array | int = 0, imp
 
 @functools.partial(jax.jit, static_argnames=("count", "implementation"))
 def _sample(points: Array, count: int, start: Array, implementation: str) -> Array:
-    points, start, total = lax.stop_gradient(points).astype(jnp.float32), jnp.asarray(start, jnp.int32), len(points)
+    points, start, total = lax.stop_gradient(points).astype(jnp.float32), jnp.asarray(start, jnp.int32), points.shape[0]
     if implementation != "xla":
         from composite_jax.kernels.mosaic import searches
 

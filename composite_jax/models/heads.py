@@ -10,7 +10,9 @@ class Head(nn.Module):
     """Units with dropout, then a linear map: `[..., D] -> [..., classes]`. Without `widths` it is linear.
 
     `standardise` first applies batch norm without weights, which leaves a linear head linear. Pooled features have a
-    large common mean, on which SGD at PointMLP's rate diverges. The last three fields exist for the published classifiers of DGCNN and Point-BERT.
+    large common mean, on which SGD at PointMLP's rate diverges.
+
+    The last three fields exist for the published classifiers of DGCNN and Point-BERT.
     """
 
     classes: int

@@ -1,10 +1,11 @@
 """Scoring a model on a split, in the stored pose or under random rotations."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,11 +19,19 @@ from composite_jax.data.prepare import prepare_dataset
 from composite_jax.devices import Inference
 from composite_jax.errors import InputError, choose
 from composite_jax.models.build import OwnBackbones, build_network
+from composite_jax.models.composite import BRANCHES
 from composite_jax.models.network import Batch, Network, Variables
 from composite_jax.run_folder import read_run
 from composite_jax.training.metrics import classification_scores, segmentation_scores
 
 Results = dict[str, dict[str, Any]]
+
+
+class Predictions(NamedTuple):
+    """`labels` `[S]` or `[S, P]` by head, and the joint head's probability of its answer."""
+
+    labels: dict[str, np.ndarray]
+    confidence: np.ndarray
 
 
 class Evaluator:
@@ -33,23 +42,39 @@ class Evaluator:
         self._inference = Inference(self._labels)
 
     def __call__(self, variables: Variables, split: Split, rotation: str = "none", passes: int = 1) -> dict[str, Any]:
-        """The joint head's scores, with the number of `shapes` and each head's scores under `heads`.
+        return self.scores(split, self.predict(variables, split, rotation, passes))
 
-        Logits are averaged over `passes`, each with its own rotation and, where they are sampled, its own frames.
-        """
+    def predict(self, variables: Variables, split: Split, rotation: str, passes: int) -> Predictions:
+        """Logits are averaged over `passes`, each with its own rotation and, where they are sampled, its own frames."""
         keys = jax.random.split(jax.random.key(0), (len(split), passes))
-        rotations = np.asarray(jax.vmap(jax.vmap(lambda k: geometry.sample_rotation(k, rotation, self._info.up)))(keys))
-        examples = (example | {"rotations": rotations[row], "row": row} for row, example in enumerate(split))
-        results = self._inference(variables, examples)
-        predicted = list(tqdm(results, f"Evaluating ({rotation})", len(split), leave=False, unit="shape", disable=None))
-        heads = {
-            head: self._scores(split, np.stack([labels[head] for labels in predicted]))
-            for head in ("joint", "regular", "invariant")
-            if head in predicted[0]
-        }
+        return self._predict(variables, split, np.asarray(_sample_rotations(keys, rotation, self._info.up)))
+
+    def scores(self, split: Split, predictions: Predictions) -> dict[str, Any]:
+        """The joint head's scores, with the number of `shapes` and each head's scores under `heads`."""
+        heads = {head: self._scores(split, labels) for head, labels in predictions.labels.items()}
         return {**heads["joint"], "shapes": len(split), "heads": heads}
 
-    def _labels(self, variables: Variables, batch: Batch) -> dict[str, Array]:
+    def by_angle(self, variables: Variables, split: Split, most_shapes: int = 200) -> dict[int, dict[str, Any]]:
+        """Scores by the angle, in degrees, of a turn about a random axis, on an even sample of the split."""
+        some = dataclasses.replace(split, rows=split.rows[:: -(-len(split) // most_shapes)])
+        axes = np.random.default_rng(0).normal(size=(len(some), 3))
+        turn = jax.jit(
+            jax.vmap(lambda axis, angle: geometry.axis_rotation(geometry.unit(axis), angle)[None], (0, None))
+        )
+        return {
+            degrees: self.scores(some, self._predict(variables, some, np.asarray(turn(axes, np.radians(degrees)))))
+            for degrees in (0, 15, 30, 45, 90, 135, 180)
+        }
+
+    def _predict(self, variables: Variables, split: Split, rotations: np.ndarray) -> Predictions:
+        examples = (example | {"rotations": rotations[row], "row": row} for row, example in enumerate(split))
+        results = tqdm(
+            self._inference(variables, examples), "Evaluating", len(split), leave=False, delay=1, disable=None
+        )
+        labels, confidence = jax.tree.map(lambda *rows: np.stack(rows), *results)
+        return Predictions({head: labels[head] for head in ("joint", *BRANCHES) if head in labels}, confidence)
+
+    def _labels(self, variables: Variables, batch: Batch) -> tuple[dict[str, Array], Array]:
         def one_pass(drawn: tuple[Array, Array]) -> dict[str, Array]:
             turned = {n: jax.vmap(geometry.rotate)(batch[n], drawn[0]) for n in ("points", "normals") if n in batch}
             return self._network.infer(variables, batch | turned, drawn[1]).heads
@@ -62,13 +87,18 @@ class Evaluator:
             # Every kept point is scored, also those beyond what the network takes.
             plan = jax.vmap(geometry.interpolation)(batch["points"], batch["points"][:, : self._network.points])
             heads = {name: jax.vmap(geometry.interpolate)(chances, plan) for name, chances in heads.items()}
-        return {name: chances.argmax(-1) for name, chances in heads.items()}
+        return {name: chances.argmax(-1) for name, chances in heads.items()}, heads["joint"].max(-1)
 
     def _scores(self, split: Split, predicted: np.ndarray) -> dict[str, Any]:
         labels, info = split.column("labels"), self._info
         if info.segments:
             return segmentation_scores(split.column("parts"), predicted, labels, info.part_offsets, info.class_names)
         return classification_scores(labels, predicted, info.outputs)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _sample_rotations(keys: Array, family: str, up_axis: int) -> Array:
+    return jax.vmap(jax.vmap(lambda key: geometry.sample_rotation(key, family, up_axis)))(keys)
 
 
 def rotation_names(rotations: str | Sequence[str]) -> list[str]:
@@ -84,6 +114,7 @@ def evaluate(
     data: str | os.PathLike | None = None,
     rotations: str | Sequence[str] | None = None,
     backbones: OwnBackbones = None,
+    frames: int | None = None,
 ) -> Results:
     """Scores a run's best checkpoint on test shapes, by rotation family.
 
@@ -92,8 +123,10 @@ def evaluate(
         data: a folder or an archive; by default, the run's own data.
         rotations: any of `none`, `up`, `k90`, `k45` and `so3`; by default, the config's `test.rotations`.
         backbones: the modules of your own that the run was trained with.
+        frames: how many an SE(3) network takes; by default, the config's `model.se3.test_frames`.
     """
     config, info = read_run(Path(workdir))
+    config.model.se3.test_frames = frames or config.model.se3.test_frames
     names = rotation_names(rotations or config.test.rotations)
     with Checkpoints(Path(workdir)) as checkpoints:
         variables = checkpoints.variables(checkpoints.best)

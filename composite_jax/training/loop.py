@@ -12,11 +12,13 @@ from ml_collections import ConfigDict
 from composite_jax import run_folder
 from composite_jax.checkpoints import Checkpoints
 from composite_jax.config import load_config, validate
+from composite_jax.data.dataset import Dataset
 from composite_jax.data.prepare import prepare_dataset
 from composite_jax.data.preprocess import Preprocessor
 from composite_jax.errors import InputError
 from composite_jax.kernels import choose_implementation
 from composite_jax.models.build import OwnBackbones, build_network
+from composite_jax.models.network import Variables
 from composite_jax.training.evaluation import Evaluator, Results, rotation_names
 from composite_jax.training.fit import Fit
 from composite_jax.training.metrics import main_score
@@ -51,7 +53,7 @@ def train(config: str | ConfigDict, workdir: str | os.PathLike | None = None, ba
     config = load_config(config) if isinstance(config, str) else config
     folder = Path(workdir or Path("runs", config.name))
     validate(config)
-    rotations = rotation_names(config.test.rotations)
+    rotation_names(config.test.rotations)
     rotation_names(config.augment.rotation)
     if config.train.kernels != "auto":
         choose_implementation("training", config.train.kernels)
@@ -69,14 +71,20 @@ def train(config: str | ConfigDict, workdir: str | os.PathLike | None = None, ba
     with _only_trainer(folder), Checkpoints(folder, writing=True) as checkpoints:
         run_folder.check_resumable(folder, config, dataset.info)
         Fit(config, network, dataset, evaluator).run(folder, checkpoints)
-        variables = checkpoints.variables(checkpoints.best)
-        results = {
-            name: evaluator(variables, dataset.test, name, config.test.passes)
-            for name in rotations
-            if len(dataset.test)
-        }
         run_folder.describe_run(folder, config, dataset.info)  # The data may have moved.
-        run_folder.write_json(folder / "results.json", results)
+        return _conclude(folder, config, dataset, evaluator, checkpoints.variables(checkpoints.best))
+
+
+def _conclude(folder: Path, config: ConfigDict, dataset: Dataset, evaluator: Evaluator, variables: Variables) -> Run:
+    """Scores the test shapes, and writes the report and then the results, which mark a finished run."""
+    from composite_jax.training.report import write_report
+
+    test, rotations = dataset.test, rotation_names(config.test.rotations) if len(dataset.test) else []
+    predictions = {name: evaluator.predict(variables, test, name, config.test.passes) for name in rotations}
+    results = {name: evaluator.scores(test, predicted) for name, predicted in predictions.items()}
+    by_angle = evaluator.by_angle(variables, test) if results else {}
+    write_report(folder, dataset.info, results, test, next(iter(predictions.values()), None), by_angle)
+    run_folder.write_json(folder / "results.json", results)
     return Run(folder, results)
 
 
@@ -84,7 +92,7 @@ def train(config: str | ConfigDict, workdir: str | os.PathLike | None = None, ba
 def _only_trainer(folder: Path) -> Iterator[None]:
     """Holds a lock that the system releases when the process ends, however it ends."""
     folder.mkdir(parents=True, exist_ok=True)
-    ours = ("config.json", "metrics.jsonl", "results.json", "checkpoints/*")
+    ours = ("config.json", "metrics.jsonl", "results.json", "report.html", "checkpoints/*")
     if not (folder / "run.json").exists() and any(match for name in ours for match in folder.glob(name)):
         raise InputError(f"{folder} holds files that training would overwrite, and is no run. Use a new --workdir.")
     try:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from composite_jax.data.datasets.arrays import array_examples, read_hdf5
-from composite_jax.data.datasets.folders import read_class_folders
+from composite_jax.data.datasets.folders import read_folder
 from composite_jax.data.shape import Shape, shape_from_array
-from composite_jax.data.source import Example, Source, locate, present, visible
+from composite_jax.data.source import Example, Source, Wanted, locate, present, visible
 from composite_jax.errors import InputError
 
 URLS = (
@@ -19,13 +19,13 @@ URLS = (
 )
 
 
-def read_modelnet(root: Path) -> Source:
+def read_modelnet(root: Path, wanted: Wanted) -> Source:
     if names := locate(root, "modelnet40_shape_names.txt"):
         return _read_resampled(names[0].parent)
     if shards := locate(root, "ply_data_train*.h5"):
         return _read_shards(shards[0].parent)
     if splits := locate(root, "*/train"):
-        return read_class_folders(splits[0].parents[1])
+        return read_folder(splits[0].parents[1], wanted)
     raise InputError(
         f"{root} is not ModelNet: expected CLASS/train/*.off, modelnet40_shape_names.txt, ply_data_train*.h5 "
         "or train*.npz."

@@ -1,6 +1,7 @@
 """Packs: a folder of `train*.npz` and `test*.npz`."""
 
 import contextlib
+import functools
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,17 +10,22 @@ from typing import Any
 import numpy as np
 
 from composite_jax.data.datasets.arrays import Arrays, array_examples
-from composite_jax.data.source import Source, locate, visible
+from composite_jax.data.source import Source, Wanted, locate, visible
 from composite_jax.errors import InputError
 
 _PER_SHAPE = ("points", "labels", "normals", "parts", "names", "groups")
 
 
 def is_pack(root: Path) -> bool:
-    return bool(locate(root, "train*.npz"))
+    """A shape of its own may be called train.npz too, so one of a pack's arrays must be there."""
+    files = locate(root, "train*.npz")
+    if not files:
+        return False
+    with _opened(files[0]) as stored:
+        return "class_names" in stored or ("points" in stored and stored["points"].ndim == 3)
 
 
-def read_pack(root: Path) -> Source:
+def read_pack(root: Path, wanted: Wanted) -> Source:
     train = locate(root, "train*.npz")
     test = visible(train[0].parent.glob("test*.npz"))
     first, *others = headers = [_header(file) for file in train + test]
@@ -32,10 +38,11 @@ def read_pack(root: Path) -> Source:
     offsets = first.get("part_offsets", []) if first["has_parts"] else []
     if offsets and (len(offsets) != len(first["class_names"]) + 1 or offsets[0] or min(np.diff(offsets)) < 1):
         raise InputError(f"{train[0]}: part_offsets must rise from 0, with one more entry than class_names.")
+    read = functools.partial(_shapes, scalars=wanted.scalars)
     return Source(
         [str(name) for name in first["class_names"]],
-        array_examples(train, _shapes),
-        array_examples(test, _shapes),
+        array_examples(train, read),
+        array_examples(test, read),
         up_axis=first.get("up_axis", "z"),
         has_normals=all(header["has_normals"] for header in headers),
         segments=first["has_parts"],
@@ -50,9 +57,10 @@ def _header(file: Path) -> dict[str, Any]:
         return header | {"has_normals": "normals" in stored, "has_parts": "parts" in stored}
 
 
-def _shapes(file: Path) -> Arrays:
+def _shapes(file: Path, scalars: tuple[str, ...]) -> Arrays:
     with _opened(file) as stored:
-        return {key: stored[key] for key in _PER_SHAPE if key in stored}
+        keys = {key: key for key in _PER_SHAPE} | {f"scalars/{name}": name for name in scalars}
+        return {ours: stored[key] for ours, key in keys.items() if key in stored}
 
 
 @contextlib.contextmanager

@@ -1,0 +1,143 @@
+"""Points as rows of text, however a scanner or a spreadsheet wrote them."""
+
+import csv
+import math
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from composite_jax.data.files.columns import coordinate_names, name_columns, shape_from_columns
+from composite_jax.data.files.text import read_text
+from composite_jax.data.shape import Shape
+from composite_jax.errors import InputError
+
+_PREAMBLE = 200
+_COUNT = re.compile(r'\s*"?(\d+)"?[\s,;]*')
+_BLANK = re.compile(r'[\s,;|"]*((#|//).*)?')
+
+
+class _Layout(NamedTuple):
+    """`separator` is None for any white space."""
+
+    separator: str | None
+    first_row: int
+
+    def cells(self, line: str) -> list[str]:
+        if self.separator is None:
+            return [cell.strip('"') for cell in line.split()]
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=self.separator, skipinitialspace=True), [])]
+
+
+def read_table(path: Path) -> Shape:
+    lines = read_text(path).replace("−", "-").splitlines()
+    layout = _find_layout(lines)
+    cells = layout.cells(lines[layout.first_row])
+    table, line_numbers, counts = _read_rows(lines, layout, len(cells))
+    counts += [int(match[1]) for line in lines[: layout.first_row][-1:] if (match := _COUNT.fullmatch(line))]
+    if counts and sum(counts) != len(table):
+        raise InputError(
+            f"is cut short or damaged: its count lines add up to {sum(counts):,}, but it has {len(table):,} rows"
+        )
+
+    names = _find_header(lines[: layout.first_row], layout, len(cells))
+    numeric = [column for column, cell in enumerate(cells) if _number(cell) is not None]
+    if names and coordinate_names(names):
+        columns = {name or f"column_{column + 1}": table[:, column] for column, name in enumerate(names)}
+        columns = {name: values for name, values in columns.items() if not np.isnan(values).all() or name in names}
+    else:
+        columns = name_columns(table[:, numeric])
+        if names and len(numeric) > 3 and any(name.startswith("column_") for name in list(columns)[1:]):
+            raise InputError(f"has the columns {', '.join(names)}; name the coordinates x, y and z")
+    shape = shape_from_columns(columns)
+    for row in np.flatnonzero(np.isnan(shape.points).any(1)) if line_numbers else ():
+        line = lines[line_numbers[row]]
+        if "nan" not in line.lower():
+            raise InputError(f"line {line_numbers[row] + 1} lacks a coordinate: {line[:60]!r}")
+    return shape
+
+
+def _number(cell: str) -> float | None:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def _find_layout(lines: list[str]) -> _Layout:
+    """The first line that some separator splits into three or more numbers."""
+    most = 0
+    for row, line in enumerate(lines[:_PREAMBLE]):
+        if _BLANK.fullmatch(line):
+            continue
+        for separator in (";", "|", "\t", None, ","):
+            cells = _Layout(separator, row).cells(line)
+            numbers = [cell for cell in cells if _number(cell) is not None and cell[0] != "," != cell[-1]]
+            most = max(most, len(numbers))
+            if separator == ";" and any(
+                re.fullmatch(r"[-+]?\d+([.,' \xa0\u202f]\d{3})+[.,]\d+", cell) for cell in cells
+            ):
+                raise InputError(f"line {row + 1} groups digits in thousands: {line[:60]!r}; save plain numbers")
+            if len(numbers) >= 3 and (separator or 2 * len(numbers) > len(cells)) and not _is_numbered_header(cells):
+                return _Layout(separator, row)
+    raise InputError(
+        f"needs three coordinates per point, but has {most} columns of numbers" if most else "holds no points"
+    )
+
+
+def _is_numbered_header(cells: list[str]) -> bool:
+    """What pandas writes for unnamed columns."""
+    return cells[:4] in (["0", "1", "2"], ["", "0", "1", "2"], ["0", "1", "2", "3"]) and cells[-1].isdigit()
+
+
+def _find_header(preamble: list[str], layout: _Layout, width: int) -> list[str] | None:
+    """The names on the last line that has one for each column; rather on one that names coordinates."""
+    headers = []
+    for line in reversed(preamble):
+        bare = line.lstrip("#/% \t")
+        names = layout.cells(bare if layout.separator else re.sub(r"\s+[(\[][^)\]]*[)\]]|,", " ", bare))
+        if coordinate_names(names) and width - 1 <= len(names) <= width:
+            # R leaves the column of row names without one, and so does a tab-separated index.
+            return [""] * (width - len(names)) + names
+        if len(names) == width and bare == line and any(re.search("[A-Za-z]", name) for name in names):
+            headers.append(names)
+    return headers[0] if headers and layout.separator else None
+
+
+def _read_rows(lines: list[str], layout: _Layout, width: int) -> tuple[np.ndarray, list[int], list[int]]:
+    """The table, with NaN for text; and, unless it is all plain numbers, each row's line and any count lines."""
+    body = lines[layout.first_row :]
+    sample = [cell for line in body[:_PREAMBLE] if not _BLANK.fullmatch(line) for cell in layout.cells(line)]
+    numbers = [cell for cell in sample if _number(cell) is not None]
+    commas = any("," in cell for cell in numbers)
+    if commas and any("." in cell for cell in numbers):
+        raise InputError(
+            "has numbers with commas and numbers with points, so a comma may group thousands; use points only"
+        )
+    if (
+        layout.separator == ","
+        and all(re.fullmatch(r"-?\d+", c) for c in numbers)
+        and any(re.match(r"0\d", c) for c in numbers[1::2])
+    ):
+        raise InputError("seems to use commas both between and within numbers; save it with decimal points")
+    try:
+        plain = (line.replace(",", ".") for line in body) if commas else body
+        return np.loadtxt(plain, delimiter=layout.separator, comments="#", ndmin=2), [], []
+    except ValueError:
+        pass
+    rows, line_numbers, counts = [], [], []
+    for number, line in enumerate(body, layout.first_row):
+        if match := _COUNT.fullmatch(line):
+            counts.append(int(match[1]))
+        elif not _BLANK.fullmatch(line) and line not in lines[: layout.first_row]:
+            cells = layout.cells(line.partition("#")[0])
+            if len(cells) < width or any(cells[width:]):
+                raise InputError(f"line {number + 1} has {len(cells)} values, not {width}: {line[:60]!r}")
+            if not commas and any("," in cell and _number(cell) is not None for cell in cells):
+                raise InputError(
+                    f"line {number + 1} has a comma in a number, and earlier lines have none: {line[:60]!r}"
+                )
+            rows.append([math.nan if (value := _number(cell)) is None else value for cell in cells[:width]])
+            line_numbers.append(number)
+    return np.array(rows), line_numbers, counts

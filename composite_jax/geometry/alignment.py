@@ -1,0 +1,99 @@
+"""Laying one surface on another, up to rotation, reflection, translation and scale."""
+
+import itertools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from composite_jax.geometry.neighbours import gather
+from composite_jax.geometry.rotations import axis_rotation, random_rotation, rotate
+from composite_jax.geometry.vectors import dot, norm, unit
+
+
+class Pose(NamedTuple):
+    """x ↦ `matrix` x + `shift`, where the matrix `[3, 3]` is a scaled rotation or reflection."""
+
+    matrix: Array
+    shift: Array
+
+    def apply(self, points: Array) -> Array:
+        return rotate(points, self.matrix) + self.shift
+
+
+def _first_guesses() -> np.ndarray:
+    """`[168, 3, 3]` between two principal frames: each way to match their axes, and turns about each axis, for when
+    the other two are not well defined.
+    """
+    swaps = [
+        np.eye(3)[list(order)] * signs
+        for order in itertools.permutations(range(3))
+        for signs in itertools.product((1, -1), repeat=3)
+    ]
+    turns = [np.eye(3)]
+    for axis, angle in itertools.product(range(3), np.radians([30, 60])):
+        about_x = np.array([[1, 0, 0], [0, np.cos(angle), -np.sin(angle)], [0, np.sin(angle), np.cos(angle)]])
+        turns.append(np.roll(about_x, axis, (0, 1)))
+    return np.array([turn @ swap for turn in turns for swap in swaps if np.linalg.det(swap) > 0], np.float32)
+
+
+def closest(queries: Array, points: Array) -> Array:
+    """The row of `points` `[N, 3]` that is nearest to each of `queries` `[M, 3]`, for small clouds near the origin."""
+    scores = lax.optimization_barrier(
+        dot(points, points)[:, None] - 2 * jnp.matmul(points, queries.T, precision="highest")
+    )
+    return (
+        ((scores - scores.min(0)) * 1e30 + jnp.arange(len(points), dtype=jnp.float32)[:, None]).min(0).astype(jnp.int32)
+    )
+
+
+def plane_distances(queries: Array, points: Array, normals: Array) -> tuple[Array, Array]:
+    """Each query's signed distance `[M]` from the tangent plane at its nearest point, and that point's row."""
+    rows = closest(queries, points)
+    return dot(queries - gather(points, rows), gather(normals, rows)), rows
+
+
+def refine(pose: Pose, source: Array, points: Array, normals: Array, steps: int) -> Pose:
+    """Iterative closest points: moves `source` `[M, 3]` onto the surface of `points` and `normals` `[N, 3]`."""
+
+    def step(_: Array, pose: Pose) -> Pose:
+        moved = pose.apply(source)
+        errors, rows = plane_distances(moved, points, normals)
+        normal, offsets = gather(normals, rows), moved - gather(points, rows)
+        slopes = jnp.concatenate([jnp.cross(moved, normal), normal, dot(moved, normal)[:, None]], 1)
+        # Points whose nearest neighbour lies around an edge must not pull much.
+        weighted = slopes / (1 + (errors / (2 * jnp.abs(errors).mean() + 1e-6)) ** 2)[:, None]
+        system = jnp.matmul(weighted.T, slopes, precision="highest") + 1e-2 * len(source) * jnp.eye(7)
+        # A little point-to-point pull settles what the planes leave free, such as the turn of a flat part.
+        pull = jnp.concatenate([jnp.cross(moved, offsets), offsets, dot(moved, offsets)[:, None]], 1).sum(0)
+        change = -jnp.linalg.solve(system, (weighted * errors[:, None]).sum(0) + 1e-2 * pull)
+        turn = axis_rotation(unit(change[:3]), norm(change[:3])) * jnp.exp(change[6])
+        return Pose(rotate(pose.matrix.T, turn).T, rotate(pose.shift, turn) + change[3:6])
+
+    return lax.fori_loop(0, steps, step, pose)
+
+
+def search(source: Array, points: Array, normals: Array, axes_known: bool = True) -> tuple[Pose, Array]:
+    """The best proper and the best mirrored pose of `source` on a surface, with their errors `[2]`.
+
+    Both clouds must be centred, of unit spread, in their principal frames and in farthest-point order. Where
+    all three spreads are alike, those frames mean little: without `axes_known`, rotations of every kind are tried too.
+    """
+    proper, tries = jnp.asarray(_first_guesses()), 3 if axes_known else 10
+    if not axes_known:
+        proper = jnp.concatenate([proper, random_rotation(jax.random.key(0), (1000,))])
+    guesses = jnp.stack([proper, -proper])
+    probes, coarse = rotate(source[:24], guesses[:, :, None]).reshape(-1, 3), points[:128]
+    gaps = (dot(coarse, coarse)[:, None] - 2 * jnp.matmul(coarse, probes.T, precision="highest")).min(0)
+    likeliest = lax.top_k(-gaps.reshape(2, -1, 24).sum(2), tries)[1]
+
+    def attempt(matrix: Array) -> tuple[Pose, Array]:
+        pose = refine(Pose(matrix, jnp.zeros(3)), source[:48], points[:384], normals[:384], 5)
+        moved = pose.apply(source[:96])
+        errors, rows = plane_distances(moved, points, normals)
+        return pose, jnp.abs(errors).mean() + 0.25 * norm(moved - gather(points, rows)).mean()
+
+    poses, errors = jax.vmap(jax.vmap(attempt))(jax.vmap(gather)(guesses, likeliest))
+    return jax.tree.map(lambda values: values[jnp.arange(2), errors.argmin(1)], (poses, errors))

@@ -1,0 +1,100 @@
+"""Whether two shapes are one part, as far as their samples can tell."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from composite_jax import geometry
+from composite_jax.data.preprocess import Preprocessor
+from composite_jax.data.shape import Shape
+from composite_jax.geometry import alignment
+
+# In units of a shape's root-mean-square radius.
+NOISE = 0.003
+_FEW, _MANY = 1024, 4096
+
+
+class Surface(NamedTuple):
+    """Samples in farthest-point order: centred, of unit spread, in their principal frame.
+
+    Attributes:
+        points: `[P, 3]`.
+        normals: `[P, 3]`.
+        spacing: the side of the square that each sample stands for.
+        roughness: a sample's mean distance from its neighbour's tangent plane, which no other sampling can beat.
+        size: the spread in the file's units.
+    """
+
+    points: np.ndarray
+    normals: np.ndarray
+    spacing: float
+    roughness: float
+    size: float
+
+
+class Match(NamedTuple):
+    """The second shape is `scale` times the first, perhaps `mirrored`, to within a mean `distance`."""
+
+    distance: float
+    scale: float
+    mirrored: bool
+
+
+def surface(shape: Shape) -> Surface:
+    count = _FEW if shape.faces is None and len(shape.points) < 2 * _FEW else _MANY
+    prepared = Preprocessor(count)(shape)
+    distinct = min(prepared.distinct, count)
+    points = prepared.arrays["points"] - prepared.arrays["points"][:distinct].mean(0)
+    variances, axes = np.linalg.eigh(points[:distinct].T @ points[:distinct] / distinct)
+    axes, spread = axes * np.sign(np.linalg.det(axes)), np.sqrt(variances.sum())
+    points, normals = points @ axes / spread, prepared.arrays["normals"] @ axes
+    return Surface(points, normals, *map(float, _sampling(points, normals, distinct)), spread * prepared.radius)
+
+
+@jax.jit
+def _sampling(points: Array, normals: Array, distinct: Array) -> tuple[Array, Array]:
+    queries = points[jnp.arange(256) * distinct // 256]
+    rows, distances = geometry.knn(
+        queries, jnp.where(jnp.arange(len(points))[:, None] < distinct, points, 1e3), 9, "xla"
+    )
+    roughness = jnp.abs(geometry.dot(queries - points[rows[:, 1]], normals[rows[:, 1]])).mean()
+    spacing = jnp.sqrt(jnp.pi / 8 * jnp.square(distances[:, 8]).mean())
+    # Evenly spread samples are farther from each other than another sampling's would be from them.
+    return spacing, roughness * jnp.minimum(1, 0.5 * spacing / distances[:, 1].mean())
+
+
+def match(first: Surface, second: Surface) -> Match | None:
+    """Lays the sparser shape on the denser. A proper pose is preferred, so a symmetric part is never `mirrored`."""
+    swap = first.spacing < second.spacing
+    source, target = (second, first) if swap else (first, second)
+    extents = target.points[:_FEW].std(0)
+    coarse = source.points[:_FEW], target.points[:_FEW], target.normals[:_FEW]
+    poses, errors = jax.device_get(_search(*coarse, axes_known=bool(extents.min() < 0.75 * extents.max())))
+    sparsest = max(target.spacing, target.spacing * np.sqrt(len(target.points) / _FEW))
+    for mirrored in (0, 1):
+        if errors[mirrored] > 1.5 * target.roughness + 0.2 * sparsest + 2 * NOISE:
+            continue
+        pose = alignment.Pose(poses.matrix[mirrored], poses.shift[mirrored])
+        distance, scale, stray = map(float, _verify(pose, source, target))
+        if distance <= 1.3 * target.roughness + NOISE and stray <= 0.002:
+            scale *= target.size / source.size
+            return Match(distance, 1 / scale if swap else scale, bool(mirrored))
+    return None
+
+
+_search = jax.jit(alignment.search, static_argnames="axes_known")
+
+
+@jax.jit
+def _verify(pose: alignment.Pose, source: Surface, target: Surface) -> tuple[Array, Array, Array]:
+    """The mean distance, the scale, and the share of either shape that lies where the other has nothing."""
+    pose = alignment.refine(pose, source.points[:192], target.points, target.normals, 8)
+    moved, scale = pose.apply(source.points[:_FEW]), geometry.norm(pose.matrix[0])
+    errors, rows = alignment.plane_distances(moved, target.points, target.normals)
+    probes, everything = target.points[:_FEW], pose.apply(source.points)
+    there = geometry.norm(moved - target.points[rows]) > 2.2 * target.spacing + NOISE
+    back = geometry.norm(probes - everything[alignment.closest(probes, everything)]) > 2.2 * source.spacing + NOISE
+    return jnp.abs(errors).mean(), scale, jnp.maximum(there.mean(), back.mean())

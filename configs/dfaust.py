@@ -1,0 +1,26 @@
+"""DFAUST body parts, with the SE(3) segmenter. Published: 90.8 mIoU, which is `pooled_miou` here. Not measured here.
+
+python -m composite_jax.main --config=configs/dfaust.py --config.data.path=FOLDER
+"""
+
+from ml_collections import ConfigDict
+
+from composite_jax import recipes
+from composite_jax.config import make_config
+
+SETTINGS = {**recipes.SE3_SEGMENTER, "data.name": "dfaust"}
+VARIANTS = {
+    "small": {
+        **recipes.SE3_SMALL,
+        "data.kept_points": 2048,
+        "data.validation_fraction": 0.05,
+        "model.invariant": "se3_small_segmenter",
+        "model.se3.train_frames": 2,
+        "train.epochs": 25,
+    },
+    **recipes.SE3_FRAMES,
+}
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    return make_config(SETTINGS, VARIANTS, variant)

@@ -1,0 +1,132 @@
+"""Each benchmark in its official layout."""
+
+import numpy as np
+import pytest
+
+import composite_jax as cj
+from composite_jax.data.datasets import DATASETS
+from composite_jax.data.datasets.scanobjectnn import CLASSES
+from composite_jax.data.prepare import prepare_dataset
+from composite_jax.data.preprocess import Preprocessor
+from composite_jax.data.source import Wanted
+from tests.data import writers as w
+from tests.support import blob, needs_reader, records
+
+WITH_TORCH = pytest.param("dfaust", marks=pytest.mark.torch)
+
+
+def prepare(name, path, scalars=()):
+    return prepare_dataset(name, str(path), Preprocessor(64, "auto", scalars))
+
+
+def test_mcb(tmp_path):
+    w.mcb(tmp_path)
+    dataset = prepare("mcb", tmp_path)
+    assert (dataset.info.class_names, len(dataset.train), len(dataset.test)) == (["gear", "pipe fitting"], 4, 2)
+
+
+def test_scanobjectnn_variants_read_their_own_files(tmp_path):
+    w.scanobjectnn(tmp_path)
+    assert [len(prepare(f"scanobjectnn_{name}", tmp_path).test) for name in ("obj_only", "obj_bg", "pb_t50_rs")] == [
+        1,
+        2,
+        3,
+    ]
+
+
+def test_scanobjectnn_has_the_genuine_class_order(reference):
+    assert (reference / "data/formats/scanobjectnn_index/shape_names_ext.txt").read_text().split() == CLASSES
+
+
+@pytest.mark.parametrize(("labels", "held_out"), [(np.repeat([0, 1] * 4, 5), 10), (np.tile([0, 1], 20), 0)])
+def test_copies_of_a_scan_are_never_split(tmp_path, labels, held_out):
+    w.scanobjectnn(tmp_path, labels)
+    rest, held = prepare("scanobjectnn_pb_t50_rs", tmp_path).train.hold_out(0.25)
+    assert len(held) == held_out and not set(rest.rows // 5) & set(held.rows // 5)
+
+
+def test_proteins_keep_entries_together_and_potentials_signed(tmp_path):
+    needs_reader("a.vtk")
+    w.protein(tmp_path)
+    dataset = prepare("protein", tmp_path, ("Potential",))
+    assert (dataset.info.class_names, len(dataset.train), len(dataset.test)) == (["0", "1", "2"], 8, 2)
+    assert not {name[:4] for name in dataset.train.names} & {name[:4] for name in dataset.test.names}
+    first = dataset.train.take(0)
+    assert np.corrcoef(first["scalars"][:, 0], first["points"][:, 0])[0, 1] > 0.9999
+    assert first["scalars"].min() < 0 < first["scalars"].max()
+
+
+def test_genuine_protein_tables(reference, tmp_path):
+    for table in (reference / "data/formats/shrec2025_index").iterdir():
+        w.write(tmp_path / table.name, table.read_bytes())
+    for name in ("train_set/8ugd_8:R:3U_model1.vtk", "test_set/1.vtk"):
+        w.write(tmp_path / name, w.vtk())
+    source = DATASETS["protein"].read(tmp_path, Wanted())
+    assert (len(source.class_names), source.train[0].label, source.train[0].group, source.test[0].label) == (
+        97,
+        96,
+        "8ugd",
+        10,
+    )
+
+
+@pytest.mark.parametrize(("release", "shapes", "normals"), [("v0", 16, "estimated"), ("v0_normal", 4, "oriented")])
+def test_genuine_shapenetpart_files(reference, release, shapes, normals):
+    dataset = prepare(
+        "shapenetpart", reference / f"data/formats/shapenetcore_partanno_segmentation_benchmark_{release}"
+    )
+    assert (len(dataset.train) + len(dataset.test), dataset.info.outputs, dataset.info.normals) == (shapes, 50, normals)
+    last = dataset.train.take(int(dataset.train.column("labels").argmax()))
+    assert dataset.info.class_names[last["labels"]] == "Table" and set(last["parts"]) <= {47, 48, 49}
+
+
+def test_shapenetpart_as_hdf5(tmp_path):
+    for split in ("train", "val", "test"):
+        w.write_hdf5(tmp_path / f"ply_data_{split}0.h5", data=blob(0)[None], label=[[1]], pid=np.full((1, 128), 5))
+    dataset = prepare("shapenetpart", tmp_path)
+    assert (len(dataset.train), len(dataset.test), set(dataset.test.take(0)["parts"])) == (2, 1, {5})
+
+
+@pytest.mark.torch
+def test_dfaust_closes_the_gap_in_its_labels(tmp_path):
+    pytest.importorskip("torch")
+    w.dfaust(tmp_path)
+    dataset = prepare("dfaust", tmp_path)
+    assert dataset.info.outputs == 20 and set(dataset.train.take(0)["parts"]) == {9, 19}
+
+
+@pytest.mark.parametrize("name", ["mcb", "shapenetpart"])
+def test_a_tfds_builder_gives_the_parsers_shapes_and_can_be_trained_on(tmp_path, name, monkeypatch):
+    pytest.importorskip("array_record")
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    from composite_jax.data.tfds import CompositeShapes
+
+    monkeypatch.setattr(gcs_utils, "_is_gcs_disabled", True)
+    getattr(w, name)(tmp_path / "raw")
+    direct, builder = (
+        prepare(name, tmp_path / "raw"),
+        CompositeShapes(name, tmp_path / "raw", points=64, data_dir=tmp_path),
+    )
+    builder.download_and_prepare()
+    for record in builder.as_data_source("train"):
+        expected = direct.train.take(direct.train.names.index(record["name"].decode()))
+        np.testing.assert_array_equal(record["points"], expected["points"])
+    again = prepare("custom", builder.data_dir)
+    assert (again.info.class_names, again.info.part_offsets) == (direct.info.class_names, direct.info.part_offsets)
+    assert sorted(again.train.column("labels")) == sorted(direct.train.column("labels"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["modelnet40", "scanobjectnn", "mcb", "protein:potentials", "shapenetpart", WITH_TORCH]
+)
+def test_each_config_trains(tmp_path, name):
+    pytest.importorskip({"dfaust": "torch", "protein:potentials": "vtkmodules"}.get(name, "numpy"))
+    getattr(w, name.partition(":")[0])(tmp_path / "data")
+    config = cj.load_config(name)
+    config.data.path = str(tmp_path / "data")
+    config.train.update(epochs=1, batch_size=2)
+    run = cj.train(config, tmp_path / "run")
+    (record,) = records(run.workdir)
+    assert record["step"] >= 2 and record["loss"] > 0 and run.results["so3"]["shapes"] > 0

@@ -1,0 +1,55 @@
+import dataclasses
+import json
+
+import pytest
+
+import composite_jax as cj
+from composite_jax.config import validate
+from composite_jax.models.build import build_network
+from experiments import gpu_check
+from experiments.runner import PUBLISHED, Row, Runner
+from experiments.tables import TABLES
+from tests.support import data_info
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """Stands in for training, and returns the configs that it was given."""
+    configs = []
+
+    def train(config, folder):
+        configs.append(config)
+        folder.mkdir()
+        (folder / "results.json").write_text(json.dumps({"none": {"accuracy": 0.8 + config.seed / 50}}))
+
+    monkeypatch.setattr(cj, "train", train)
+    return configs
+
+
+@pytest.mark.parametrize("small", [False, True])
+@pytest.mark.parametrize("table", TABLES)
+def test_every_row_is_a_valid_config_and_differs_from_the_others(table, small, tmp_path, trained):
+    runner, seen = Runner(tmp_path, small=small, weights=dict.fromkeys(PUBLISHED, "file.pth")), set()
+    rows = [row for row in TABLES[table] if row.config]
+    for row in rows:
+        config = runner.config(row, 0)
+        validate(config)
+        build_network(config, data_info(4))
+        config.name = ""
+        seen.add((config.to_json(), row.frames, row.score))
+    assert small or len(seen) == len(rows)
+
+
+def test_seeds_are_summarised_and_finished_runs_skipped(tmp_path, trained):
+    rows = [Row("Ours", "modelnet40", {"none": 93.6}), Row("Theirs", "", {"none": 90.3}), TABLES["table5"][0]]
+    runner = Runner(tmp_path, seeds=(0, 1))
+    table = runner.table(rows)
+    assert "| 81.0 ± 1.4 | 93.6 |" in table and "quoted only" in table and "needs --weights for pointbert" in table
+    assert runner.table(rows) == table and len(trained) == 2
+    dataclasses.replace(runner, seeds=(0, 1, 2)).table(rows)
+    assert len(trained) == 3
+
+
+@pytest.mark.slow
+def test_the_gpu_checks_that_need_no_kernel_pass_on_a_cpu():
+    assert gpu_check.check_precision("")["right"]
