@@ -133,7 +133,7 @@ def bundled_configs() -> dict[str, Path]:
 
 def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
     """A config, or its JSON form, by dotted path."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, dict | ConfigDict):
             flat |= flatten(value, f"{prefix}{key}.")

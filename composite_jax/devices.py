@@ -1,6 +1,7 @@
 """How clouds are spread over devices and cores."""
 
 import collections
+import functools
 import itertools
 import operator
 import os
@@ -9,11 +10,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
 BATCH_AXIS = "batch"
+_WEIGHTS_IN_CACHE = 50_000_000  # A larger network is better off reading its weights once for several clouds.
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -61,24 +64,45 @@ def in_threads(fn: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 class Inference:
     """Runs `fn(variables, batch)` over any number of examples, on all local devices, with one compilation each.
 
-    A CPU takes one example per thread, which keeps its arrays in cache. An accelerator takes padded blocks.
+    An accelerator takes padded blocks whole. A CPU walks through a block one example at a time, which keeps its
+    arrays in cache and maps its temporary memory once per block, and each core has a block of its own.
     """
 
     def __init__(self, fn: Callable[[Any, Any], Any]) -> None:
-        self._fn = jax.jit(fn)
-        self._block = 1 if jax.default_backend() == "cpu" else 32
+        self._on_cpu = jax.default_backend() == "cpu"
+        self._block, self._compiled = 8 if self._on_cpu else 32, False
+        self._fn = jax.jit(functools.partial(_in_pieces, jax.jit(fn)), static_argnums=3)
 
     def __call__(self, variables: Any, examples: Iterable[Any]) -> Iterator[Any]:
         """Yields the result for each of `examples`, which are trees of NumPy arrays without a batch axis."""
         copies = [jax.device_put(variables, device) for device in jax.local_devices()]
+        large = sum(leaf.size for leaf in jax.tree.leaves(variables)) > _WEIGHTS_IN_CACHE
+        run = functools.partial(self._run, piece=self._block if not self._on_cpu else 4 if large else 1)
         stream = iter(examples)
         blocks = zip(itertools.cycle(copies), iter(lambda: list(itertools.islice(stream, self._block)), []))
-        # The first block goes alone, or every thread would compile the same function.
-        for results in itertools.chain(map(self._run, itertools.islice(blocks, 1)), in_threads(self._run, blocks)):
+        # The very first block goes alone, or every thread would compile the same function.
+        alone = map(run, itertools.islice(blocks, 0 if self._compiled else 1))
+        for results in itertools.chain(alone, in_threads(run, blocks)):
+            self._compiled = True
             yield from results
 
-    def _run(self, job: tuple[Any, list[Any]]) -> list[Any]:
+    def _run(self, job: tuple[Any, list[Any]], piece: int) -> list[Any]:
         variables, block = job
-        padded = block + block[-1:] * (self._block - len(block))
-        results = jax.device_get(self._fn(variables, jax.tree.map(lambda *rows: np.stack(rows), *padded)))
+        padded = jax.tree.map(lambda *rows: np.stack(rows), *block, *block[-1:] * (self._block - len(block)))
+        results = jax.device_get(self._fn(variables, padded, -(-len(block) // piece), piece))
         return [jax.tree.map(operator.itemgetter(row), results) for row in range(len(block))]
+
+
+def _in_pieces(fn: Any, variables: Any, block: Any, count: jax.Array, size: int) -> Any:
+    """`fn` on the first `count` pieces of `size` rows. The other rows' results are zeros."""
+    pieces = jax.tree.map(lambda values: values.reshape(-1, size, *values.shape[1:]), block)
+
+    def results_of(index: Any) -> Any:
+        return fn(variables, jax.tree.map(operator.itemgetter(index), pieces))
+
+    def add(index: jax.Array, results: Any) -> Any:
+        return jax.tree.map(lambda old, new: old.at[index].set(new), results, results_of(index))
+
+    capacity = len(jax.tree.leaves(pieces)[0])
+    blank = jax.tree.map(lambda r: jnp.zeros((capacity, *r.shape), r.dtype), jax.eval_shape(results_of, 0))
+    return jax.tree.map(lambda values: values.reshape(-1, *values.shape[2:]), lax.fori_loop(0, count, add, blank))

@@ -30,6 +30,7 @@ A bad file is named and skipped, and the exit status is then 1.
 import logging
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from absl import flags
 from ml_collections import config_flags
@@ -76,7 +77,7 @@ def _parse(name: str, command: commands.Command, arguments: list[str]) -> dict:
         flags.DEFINE_string(flag, None, "", flag_values=values)
     try:
         rest = values([name, *arguments], known_only=True)[1:]
-        options = {flag: values[flag].value for flag in command.required + command.optional}
+        options: dict[str, Any] = {flag: values[flag].value for flag in command.required + command.optional}
         for flag in command.required:
             if not options[flag]:
                 raise InputError(f"{name} needs --{flag}. See --help.")

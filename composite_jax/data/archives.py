@@ -6,6 +6,8 @@ import lzma
 import sys
 import tarfile
 import tempfile
+import urllib.error
+import urllib.request
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -27,6 +29,9 @@ def download(name: str, urls: Sequence[str]) -> Path:
     for url in urls:
         logger.info("Downloading %s", url)
         try:
+            # TFDS would retry an unreachable host for minutes.
+            with contextlib.suppress(urllib.error.HTTPError):
+                urllib.request.urlopen(urllib.request.Request(url, method="HEAD"), timeout=15).close()
             with contextlib.redirect_stdout(sys.stderr):
                 archive = Path(tfds.download.DownloadManager(download_dir=folder, force_download=True).download(url))
         except (OSError, tfds.download.DownloadError) as error:

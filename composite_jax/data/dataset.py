@@ -80,9 +80,19 @@ class Split:
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
+    """`split_here` says that the data brought no test split, so one was made."""
+
     info: DataInfo
     train: Split
     test: Split
+    split_here: bool
+
+    def everything(self) -> Split:
+        """Both splits as one, in memory."""
+        parts = [split for split in (self.train, self.test) if len(split)]
+        arrays = {key: np.concatenate([split.arrays[key] for split in parts]) for key in parts[0].arrays}
+        names = self.train.names + self.test.names
+        return Split(arrays, names, self.train.groups + self.test.groups, np.arange(len(names)))
 
 
 def epoch_batches(

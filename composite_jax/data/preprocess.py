@@ -73,7 +73,9 @@ class Preprocessor:
         while size < len(rows):
             size *= 4
         with jax.default_device(_host_device()):
-            order = np.asarray(geometry.farthest_point_sample(np.resize(points, (size, 3)), self.count, 0, "xla"))
+            order = np.asarray(
+                geometry.farthest_point_sample(jax.device_put(np.resize(points, (size, 3))), self.count, 0, "xla")
+            )
             order = np.resize(order[:distinct] % len(rows), self.count)
             kept, points = shape.take(rows[order]), points[order]
             own = np.zeros_like(points) if kept.normals is None or self.normals == "estimated" else kept.normals

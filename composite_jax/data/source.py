@@ -29,7 +29,7 @@ class Source:
     Attributes:
         class_names: by label.
         train: the training examples.
-        test: the test examples.
+        test: the test examples, or None to have a fifth of the others set aside.
         up_axis: `x`, `y` or `z`.
         has_normals: whether the shapes bring normals or faces.
         segments: whether the task is to label points.
@@ -39,7 +39,7 @@ class Source:
 
     class_names: Sequence[str]
     train: Sequence[Example]
-    test: Sequence[Example]
+    test: Sequence[Example] | None
     up_axis: str = "z"
     has_normals: bool = True
     segments: bool = False

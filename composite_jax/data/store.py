@@ -15,21 +15,23 @@ from tqdm.auto import tqdm
 from composite_jax.data.dataset import DataInfo, Dataset, Split
 from composite_jax.data.preprocess import Preprocessor
 from composite_jax.data.shape import checked
-from composite_jax.data.source import Example, Source
+from composite_jax.data.source import Example, Source, split_off_test
 from composite_jax.devices import in_threads
 from composite_jax.errors import InputError
 from composite_jax.log import logger
 from composite_jax.paths import replace_text
 
 # Raise this whenever the layout, the preprocessing or a parser's output changes.
-VERSION = 3
+VERSION = 4
 
 
 def write_store(folder: Path, source: Source, preprocessor: Preprocessor, stamp: str) -> None:
     """Prepares every shape. The index comes last, so an interrupted store is never opened."""
-    splits = {name: _write_split(folder, name, source, preprocessor) for name in ("train", "test")}
-    if not splits["train"]["names"]:
-        raise InputError(" ".join(["There are no usable training shapes.", *splits["train"]["skipped"][:1]]))
+    examples = split_off_test(source.train) if source.test is None else (source.train, source.test)
+    splits = {
+        name: _write_split(folder, name, own, source, preprocessor)
+        for name, own in zip(("train", "test"), examples, strict=True)
+    }
     digest = hashlib.sha256(json.dumps([list(source.class_names), splits["train"]["checksum"]]).encode()).hexdigest()
     offsets, found = list(source.part_offsets), sorted(splits["train"].pop("parts") | splits["test"].pop("parts"))
     if source.segments and not offsets:
@@ -47,7 +49,10 @@ def write_store(folder: Path, source: Source, preprocessor: Preprocessor, stamp:
         _scalar_scales(_open_split(folder, "train", splits["train"])),
         digest,
     )
-    replace_text(folder / "index.json", json.dumps({"stamp": stamp, "info": dataclasses.asdict(info), **splits}))
+    replace_text(
+        folder / "index.json",
+        json.dumps({"stamp": stamp, "split_here": source.test is None, "info": dataclasses.asdict(info), **splits}),
+    )
 
 
 def _scalar_scales(split: Split) -> list[float]:
@@ -70,7 +75,8 @@ def open_store(folder: Path, stamp: str) -> Dataset | None:
         if index["stamp"] != stamp:
             logger.info("The data has changed since it was prepared.")
             return None
-        dataset = Dataset(DataInfo(**index["info"]), *(_open_split(folder, n, index[n]) for n in ("train", "test")))
+        train, test = (_open_split(folder, name, index[name]) for name in ("train", "test"))
+        dataset = Dataset(DataInfo(**index["info"]), train, test, index["split_here"])
     except (OSError, ValueError, KeyError):
         if (folder / "index.json").exists():
             logger.warning("The cache in %s is damaged, and will be prepared again.", folder)
@@ -89,8 +95,9 @@ def _open_split(folder: Path, name: str, entry: dict[str, Any]) -> Split:
     return Split(arrays, entry["names"], entry["groups"], np.arange(count))
 
 
-def _write_split(folder: Path, name: str, source: Source, preprocessor: Preprocessor) -> dict[str, Any]:
-    examples: Sequence[Example] = getattr(source, name)
+def _write_split(
+    folder: Path, name: str, examples: Sequence[Example], source: Source, preprocessor: Preprocessor
+) -> dict[str, Any]:
     entry: dict[str, Any] = {"names": [], "groups": [], "skipped": [], "arrays": {}, "checksum": 0, "parts": set()}
     results = in_threads(lambda example: _prepare(example, source, preprocessor), examples)
     with contextlib.ExitStack() as stack:

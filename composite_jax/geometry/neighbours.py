@@ -56,7 +56,8 @@ def _search(queries: Array, points: Array, k: int) -> Array:
     count, axes = queries.shape[0], points.T
 
     def search_block(block: Array) -> Array:
-        return smallest(sum((block[:, axis, None] - axes[axis]) ** 2 for axis in range(3)), k)
+        x, y, z = (block[:, axis, None] - axes[axis] for axis in range(3))
+        return smallest(x * x + y * y + z * z, k)
 
     blocks = math.ceil(count / max(1, _DISTANCES_AT_ONCE // points.shape[0]))
     if blocks <= 1:

@@ -84,7 +84,8 @@ def _groups(surfaces: Sequence[Surface], tried: dict[_Pair, Match | None]) -> li
     for (a, b), found in tried.items():
         if found is not None:
             links[a][b], links[b][a] = found, found._replace(scale=1 / found.scale)
-    groups, seen = [], set()
+    groups: list[dict[int, Match]] = []
+    seen: set[int] = set()
     for leader in sorted(range(len(surfaces)), key=lambda row: surfaces[row].spacing):
         if leader in seen:
             continue

@@ -17,8 +17,10 @@ def export(model: Predictor, path: Path) -> None:
     """Writes the artifact, with weights and preprocessing inside, and describes it in the same name plus `.json`."""
     info, told = model.info, model.network.module.categories > 0
     columns = ["x", "y", "z", *(["nx", "ny", "nz"] if info.normals != "estimated" else []), *info.scalars]
-    batch, count = jax.export.symbolic_shape("batch, points", constraints=[f"points >= {info.kept_points}"])
-    count = info.kept_points if info.segments else count
+    sizes = f"batch, {info.kept_points}" if info.segments else "batch, points"
+    batch, count = jax.export.symbolic_shape(
+        sizes, constraints=[] if info.segments else [f"points >= {info.kept_points}"]
+    )
     arguments = [jax.ShapeDtypeStruct((batch, count, len(columns)), jnp.float32)]
     arguments += [jax.ShapeDtypeStruct((batch,), jnp.int32)] if told else []
     variables = jax.device_get(model.variables)

@@ -1,6 +1,6 @@
 """Whether two shapes are one part, as far as their samples can tell."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,15 +21,15 @@ class Surface(NamedTuple):
     """Samples in farthest-point order: centred, of unit spread, in their principal frame.
 
     Attributes:
-        points: `[P, 3]`.
+        points: `[P, 3]`, a NumPy array outside `jit`.
         normals: `[P, 3]`.
         spacing: the side of the square that each sample stands for.
         roughness: a sample's mean distance from its neighbour's tangent plane, which no other sampling can beat.
         size: the spread in the file's units.
     """
 
-    points: np.ndarray
-    normals: np.ndarray
+    points: Any
+    normals: Any
     spacing: float
     roughness: float
     size: float
@@ -51,7 +51,8 @@ def surface(shape: Shape) -> Surface:
     variances, axes = np.linalg.eigh(points[:distinct].T @ points[:distinct] / distinct)
     axes, spread = axes * np.sign(np.linalg.det(axes)), np.sqrt(variances.sum())
     points, normals = points @ axes / spread, prepared.arrays["normals"] @ axes
-    return Surface(points, normals, *map(float, _sampling(points, normals, distinct)), spread * prepared.radius)
+    spacing, roughness = map(float, _sampling(points, normals, distinct))
+    return Surface(points, normals, spacing, roughness, spread * prepared.radius)
 
 
 @jax.jit

@@ -84,7 +84,7 @@ def _backward(aggregator: Aggregator, saved: tuple, cotangents: Array) -> tuple:
     return d_features, d_basis, d_transposed.T.reshape(kernel.shape)
 
 
-def _differentiable(aggregator: Aggregator) -> Callable[..., Array]:
+def _differentiable(aggregator: Aggregator) -> Callable[..., Any]:
     forward, backward = (functools.partial(fn, aggregator) for fn in (_forward, _backward))
     if aggregator.block_floats == CPU_BLOCK_FLOATS:
         # Under `vmap`, a block would grow with the batch and leave the cache.

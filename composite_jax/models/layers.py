@@ -17,11 +17,11 @@ _COVARIANCE_LIMIT = 128  # From this many inputs on, their covariance costs more
 
 
 class Moments(NamedTuple):
-    """Per-channel `mean` and biased `variance` `[C]` over `count` rows."""
+    """Per-channel `mean` and biased `variance` `[C]` over so many `rows`."""
 
     mean: Array
     variance: Array
-    count: int
+    rows: int
 
 
 def identity(x: Array) -> Array:

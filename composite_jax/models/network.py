@@ -35,8 +35,9 @@ class Network:
         keys = dict(zip(("dropout", "frames"), jax.random.split(key), strict=True))
         mutable = ["batch_stats", "diagnostics"]
         outputs, changed = self.module.apply(variables, **self._inputs(batch), train=True, mutable=mutable, rngs=keys)
-        diagnostics = {path[-1]: values[-1] for path, values in flatten_dict(changed.pop("diagnostics", {})).items()}
-        return outputs, changed, diagnostics
+        statistics = dict(changed)
+        sown = flatten_dict(statistics.pop("diagnostics", {}))
+        return outputs, statistics, {path[-1]: values[-1] for path, values in sown.items()}
 
     def infer(self, variables: Variables, batch: Batch, key: Array | None = None) -> Outputs:
         """`key` draws frames, where a backbone samples them; without it they are always the same."""
@@ -51,14 +52,16 @@ class Network:
         if "labels" in batch:
             category = batch["labels"]
         else:
-            category = (jax.nn.softmax(logits).mean(1) @ jax.nn.one_hot(owners, owners[-1] + 1)).argmax(1)
+            category = (jax.nn.softmax(logits).mean(1) @ jax.nn.one_hot(owners, len(self.part_offsets) - 1)).argmax(1)
         return jax.nn.softmax(jnp.where(owners == category[:, None, None], logits, -jnp.inf))
 
     def _inputs(self, batch: Batch) -> dict[str, Any]:
         """The arguments of `apply`."""
         if "points" not in batch:
             return {"features": {branch: batch[branch] for branch in self.module.branches}, "method": "classify"}
-        per_point = {name: batch[name][:, : self.points] for name in ("points", "normals", "scalars") if name in batch}
+        per_point: dict[str, Array] = {
+            name: batch[name][:, : self.points] for name in ("points", "normals", "scalars") if name in batch
+        }
         if self.scalar_scales:
             per_point["scalars"] /= np.array(self.scalar_scales, np.float32)
         return {**per_point, "category": batch["labels"] if self.module.categories else None, "ordered": True}

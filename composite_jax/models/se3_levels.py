@@ -63,7 +63,9 @@ class Levels:
             everything = jnp.arange(self._clouds.points.shape[1])[None]
             kinds = {
                 "pca": lambda: sampled(map_clouds(geometry.pca_frames, *local), own_key),
-                "pca_up": lambda: sampled(map_clouds(lambda *x: geometry.fixed_axis_frames(*x, up), *local), own_key),
+                "pca_up": lambda: sampled(
+                    map_clouds(lambda p, n: geometry.fixed_axis_frames(p, n, up), *local), own_key
+                ),
                 "random": lambda: geometry.random_frames(own_key, (batch, size, count)),
                 "random_up": lambda: geometry.random_frames(own_key, (batch, size, count), up),
                 "global": lambda: sampled(

@@ -80,7 +80,7 @@ def _convert(
     for name, path in paths.items():
         if name not in state:
             if re.match(untrained, name):
-                logger.info("The file has no %s, which keeps its initial value.", name)
+                logger.warning("The file has no %s, which keeps its initial value.", name)
             else:
                 problems["missing"].append(name)
             continue

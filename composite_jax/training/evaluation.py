@@ -120,7 +120,7 @@ def evaluate(
 
     Args:
         workdir: the run folder.
-        data: a folder or an archive; by default, the run's own data.
+        data: a folder or an archive; by default, the run's own data. Other data without a test split is scored whole.
         rotations: any of `none`, `up`, `k90`, `k45` and `so3`; by default, the config's `test.rotations`.
         backbones: the modules of your own that the run was trained with.
         frames: how many an SE(3) network takes; by default, the config's `model.se3.test_frames`.
@@ -132,24 +132,27 @@ def evaluate(
         variables = checkpoints.variables(checkpoints.best)
     path = str(data or config.data.path)
     dataset = prepare_dataset(config.data.name, path, info.preprocessor, config.data.up_axis, config.data.part_labels)
-    if not len(dataset.test):
+    if not data and dataset.split_here and dataset.info.digest != info.digest:
+        raise InputError(f"{path} has changed, so its test shapes may have been trained on. Pass new shapes as --data.")
+    is_new = dataset.info.digest != info.digest
+    test = dataset.everything() if is_new and dataset.split_here and len(dataset.train) else dataset.test
+    if not len(test):
         raise InputError(f"{path} has no test shapes.")
-    test = _with_labels_of(info, dataset.info, dataset.test)
+    test = _with_labels_of(info, dataset.info, test)
+    if len(info.part_offsets) == 2 and not config.model.use_category:
+        info = dataclasses.replace(info, class_names=dataset.info.class_names)  # They only group the scores.
     evaluator = Evaluator(build_network(config, info, backbones), info)
     return {name: evaluator(variables, test, name, config.test.passes) for name in names}
 
 
-def _parts(info: DataInfo) -> tuple:
-    return info.part_offsets, info.part_labels, info.class_names
-
-
 def _with_labels_of(run: DataInfo, data: DataInfo, split: Split) -> Split:
-    """Renumbers the split's classes by name, since other data may list them differently."""
-    labels = split.arrays["labels"]
-    unknown = sorted({data.class_names[label] for label in np.unique(labels)} - set(run.class_names))
-    if unknown:
-        raise InputError(f"The data has classes that the run was not trained on: {', '.join(unknown)}.")
-    if (run.segments or data.segments) and _parts(run) != _parts(data):
-        raise InputError("The data's classes and parts are not the ones that the run was trained on.")
-    numbers = np.array([run.class_names.index(name) if name in run.class_names else -1 for name in data.class_names])
-    return dataclasses.replace(split, arrays=split.arrays | {"labels": numbers[labels].astype(np.int32)})
+    """Renumbers the split's classes or parts as the run does, since other data may have others, or fewer."""
+    if run.segments != data.segments or (len(run.part_offsets) > 2 and run.part_offsets != data.part_offsets):
+        raise InputError("The data is not labelled with the classes and parts that the run was trained on.")
+    by_part = len(run.part_offsets) == 2
+    key = "parts" if by_part else "labels"
+    ours, theirs = (list(map(str, info.part_labels)) if by_part else info.class_names for info in (run, data))
+    if unknown := sorted({theirs[number] for number in np.unique(split.arrays[key])} - set(ours)):
+        raise InputError(f"The data has {key} that the run was not trained on: {', '.join(unknown)}.")
+    numbers = np.array([ours.index(name) if name in ours else -1 for name in theirs], np.int32)
+    return dataclasses.replace(split, arrays=split.arrays | {key: numbers[split.arrays[key]]})

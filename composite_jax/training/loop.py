@@ -66,6 +66,8 @@ def train(config: str | ConfigDict, workdir: str | os.PathLike | None = None, ba
         tuple(name.strip() for name in data.scalars.split(",") if name),
     )
     dataset = prepare_dataset(data.name, data.path, preprocessor, data.up_axis, data.part_labels)
+    if not len(dataset.train):
+        raise InputError(f"{data.path} has no usable training shapes.")
     network = build_network(config, dataset.info, backbones)
     evaluator = Evaluator(network, dataset.info)
     with _only_trainer(folder), Checkpoints(folder, writing=True) as checkpoints:

@@ -76,8 +76,8 @@ def test_genuine_shapenetpart_files(reference, release, shapes, normals):
         "shapenetpart", reference / f"data/formats/shapenetcore_partanno_segmentation_benchmark_{release}"
     )
     assert (len(dataset.train) + len(dataset.test), dataset.info.outputs, dataset.info.normals) == (shapes, 50, normals)
-    last = dataset.train.take(int(dataset.train.column("labels").argmax()))
-    assert dataset.info.class_names[last["labels"]] == "Table" and set(last["parts"]) <= {47, 48, 49}
+    skateboard = next(e for e in dataset.train if dataset.info.class_names[e["labels"]] == "Skateboard")
+    assert 45 in skateboard["parts"] and set(skateboard["parts"]) <= {44, 45, 46}
 
 
 def test_shapenetpart_as_hdf5(tmp_path):

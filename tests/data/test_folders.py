@@ -9,7 +9,7 @@ import composite_jax as cj
 from composite_jax.data.datasets.folders import read_folder
 from composite_jax.data.prepare import prepare_dataset
 from composite_jax.data.preprocess import Preprocessor
-from composite_jax.data.source import Wanted
+from composite_jax.data.source import Wanted, split_off_test
 from tests.data import writers as w
 from tests.support import blob
 
@@ -22,7 +22,8 @@ def meshes(root, *names):
 
 def labelled(path):
     source = read_folder(path, Wanted())
-    splits = {"train": source.train, "test": source.test}
+    own = split_off_test(source.train) if source.test is None else (source.train, source.test)
+    splits = dict(zip(("train", "test"), own, strict=True))
     return {
         e.name.rpartition("/")[2]: (source.class_names[e.label], name) for name, split in splits.items() for e in split
     }

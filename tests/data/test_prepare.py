@@ -1,8 +1,10 @@
 import functools
 import http.server
 import shutil
+import socket
 import tarfile
 import threading
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -94,7 +96,7 @@ def test_genuine_modelnet_files(reference, folder, sizes, up_axis):
     assert (len(dataset.info.class_names), len(dataset.train), len(dataset.test)) == sizes
     assert dataset.info.up_axis == up_axis
     for name, label in zip(dataset.train.names, dataset.train.column("labels"), strict=True):
-        assert name.startswith(dataset.info.class_names[label])
+        assert Path(name).name.startswith(dataset.info.class_names[label])
 
 
 @pytest.fixture
@@ -106,7 +108,7 @@ def mirrors(pack, tmp_path, monkeypatch):
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def log_request(self, *_):
-            requests.append(self.path)
+            requests.extend([self.path] * (self.command == "GET"))
 
     with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -130,6 +132,15 @@ def test_a_failed_download_says_what_to_fetch(mirrors):
     mirrors("absent.zip")
     with pytest.raises(cj.InputError, match=r"absent\.zip.*--config\.data\.path"):
         prepare("", "served")
+
+
+def test_an_unreachable_host_is_given_up(monkeypatch):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/data.zip"
+        monkeypatch.setitem(datasets.DATASETS, "served", datasets.Catalogued(urls=(url,)))
+        with pytest.raises(cj.InputError, match=f"Fetch {url}"):
+            prepare("", "served")
 
 
 def test_validation_shapes_are_stratified_and_keep_groups_whole(tmp_path):

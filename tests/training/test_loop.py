@@ -9,7 +9,8 @@ from filelock import FileLock
 import composite_jax as cj
 from composite_jax.checkpoints import Checkpoints
 from composite_jax.training.steps import Stepper
-from tests.support import CLASSES, TINY, python, records, tiny_config, write_pack
+from tests.data.writers import rows, write
+from tests.support import CLASSES, TINY, blob, python, records, tiny_config, write_pack
 
 
 def last_variables(workdir):
@@ -54,6 +55,14 @@ def test_evaluate_matches_classes_by_name(run, tmp_path):
     write_pack(tmp_path, classes={"cube": (1, 1, 1)})
     with pytest.raises(cj.InputError, match="not trained on: cube"):
         cj.evaluate(run.workdir, tmp_path, "none", TINY)
+
+
+def test_evaluate_scores_all_of_a_new_folder_that_has_no_split(run, tmp_path):
+    for name in ("rod", "disc"):
+        for seed in range(5):
+            write(tmp_path / name / f"{seed}.xyz", rows(blob(seed, 96, CLASSES[name])))
+    scores = cj.evaluate(run.workdir, tmp_path, "none", TINY)["none"]
+    assert scores["shapes"] == 10 and scores["accuracy"] > 0.8
 
 
 def test_a_resumed_run_equals_an_unbroken_one(run, pack, tmp_path):

@@ -11,7 +11,7 @@ from composite_jax.data.datasets.label_table import SPLITS, FileIndex, read_labe
 from composite_jax.data.files import read_rows, shape_files
 from composite_jax.data.files.text import read_lines
 from composite_jax.data.shape import Shape
-from composite_jax.data.source import Example, Source, Wanted, split_off_test
+from composite_jax.data.source import Example, Source, Wanted
 from composite_jax.errors import InputError
 from composite_jax.log import logger
 
@@ -44,8 +44,7 @@ def read_folder(root: Path, wanted: Wanted) -> Source:
             Example(str(file), classes.index(label), functools.partial(load, file), str(file.with_suffix("")))
         )
     has_splits = any(split for _, split in labelled.values())
-    train, test = splits.values() if has_splits else split_off_test(splits["train"])
-    return Source(classes, train, test, segments=segments)
+    return Source(classes, splits["train"], splits["test"] if has_splits else None, segments=segments)
 
 
 def _folders(root: Path, file: Path) -> tuple[str, str]:
@@ -72,7 +71,8 @@ def _from_table(root: Path, files: list[Path], named: list[Path]) -> dict[Path, 
         if len(beside) <= 4
         else [file for file in beside if re.search("label|class", file.stem, re.IGNORECASE)][:4]
     )
-    index, labelled, tables = FileIndex(root, files), {}, []
+    index, tables = FileIndex(root, files), []
+    labelled: dict[Path, tuple[str, str]] = {}
     for table in named or likely:
         if listed := read_label_table(table, index):
             tables.append(table)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from composite_jax.data.datasets.spreadsheets import read_cells
 from composite_jax.data.files import read_rows
-from composite_jax.data.source import Example, Source, Wanted, locate, present, split_off_test
+from composite_jax.data.source import Example, Source, Wanted, locate, present
 from composite_jax.errors import InputError
 
 OBTAIN = (
@@ -32,6 +32,4 @@ def read_proteins(root: Path, _: Wanted) -> Source:
     labels = labelled(tables[0])
     train, truth = examples(labels, tables[0]), locate(root, "test_set_ground_truth.csv")
     test = examples(labelled(truth[0]), truth[0]) if truth else []
-    return Source(
-        [str(label) for label in range(1 + max(labels.values()))], *((train, test) if test else split_off_test(train))
-    )
+    return Source([str(label) for label in range(1 + max(labels.values()))], train, test or None)

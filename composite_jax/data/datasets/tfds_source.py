@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from composite_jax.data.shape import Shape
-from composite_jax.data.source import Example, Source, Wanted, locate, split_off_test
+from composite_jax.data.source import Example, Source, Wanted, locate
 from composite_jax.errors import InputError
 
 _POINT_KEYS = ("points", "point_cloud", "pc", "pos")
@@ -23,7 +23,7 @@ def read_tfds(root: Path, wanted: Wanted) -> Source:
     import tensorflow_datasets as tfds
 
     builder = tfds.builder_from_directory(locate(root, "dataset_info.json")[0].parent)
-    features, metadata = builder.info.features, builder.info.metadata or {}
+    features, metadata = dict(builder.info.features.items()), builder.info.metadata or {}
     points = next((key for key in _POINT_KEYS if key in features), None)
     if (
         points is None
@@ -54,7 +54,8 @@ def read_tfds(root: Path, wanted: Wanted) -> Source:
     train, test = examples("train"), examples("test") or examples("validation")
     return Source(
         features["label"].names,
-        *((train, test) if test else split_off_test(train)),
+        train,
+        test or None,
         up_axis=metadata.get("up_axis", "z"),
         has_normals=metadata.get("has_normals", "normals" in features),
         segments="parts" in features,

@@ -19,8 +19,9 @@ def _find(names: list[str], patterns: list[str]) -> list[str] | None:
     """The names that match the patterns, ignoring case, punctuation and units in brackets."""
     plain = [re.sub(r"[(\[].*|[\W_]", "", name.lower()) for name in names]
     found = [[n for n, p in zip(names, plain, strict=True) if re.fullmatch(pattern, p)] for pattern in patterns]
-    if all(found) and any(len(matches) > 1 for matches in found):
-        raise InputError(f"has several columns that could be one axis: {', '.join(max(found, key=len))}")
+    for matches in found:
+        if all(found) and len(matches) > 1:
+            raise InputError(f"has several columns that could be one axis: {', '.join(matches)}")
     return [matches[0] for matches in found] if all(found) else None
 
 

@@ -23,10 +23,9 @@ def read_stl(path: Path) -> Shape:
     data = path.read_bytes()
     claimed = int.from_bytes(data[80:84], "little")
     # A binary header may begin with "solid" too, but text in the place of its count claims gigabytes.
-    if len(data) < 84 + 50 * claimed and re.match(rb"\W*solid", data[:99].replace(b"\0", b""), re.IGNORECASE):
+    if len(data) < 84 + 50 * claimed and re.search(rb"facet\s+normal|endsolid", data[:999].replace(b"\0", b"").lower()):
         text = read_text(path).lower()
         if "endsolid" not in text[-1000:]:
-            check_count(claimed, (len(data) - 84) // 50 if "facet" not in text else claimed, "triangles")
             raise InputError("is cut short: it does not end with endsolid")
         # Without their names, since trimesh would take words in them for keywords.
         solid = re.sub(r"(end)?solid.*", "", text)

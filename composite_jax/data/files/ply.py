@@ -37,7 +37,9 @@ def read_ply(path: Path) -> Shape:
     if "vertex" not in tables:
         raise InputError("holds no points")
     cloud = shape_from_columns(tables["vertex"])
-    corners = next((values for name, values in tables.get("face", {}).items() if name.startswith("vertex_ind")), [])
+    corners: Any = next(
+        (values for name, values in tables.get("face", {}).items() if name.startswith("vertex_ind")), []
+    )
     return Shape(cloud.points, triangulate(cloud.points, corners), cloud.normals, cloud.scalars)
 
 
@@ -55,7 +57,8 @@ def _parse_header(header: str) -> tuple[str, list[_Element]]:
 
 
 def _read_ascii(elements: list[_Element], text: str) -> dict[str, dict[str, Any]]:
-    lines, tables = [line for line in text.splitlines() if line.strip()], {}
+    lines = [line for line in text.splitlines() if line.strip()]
+    tables: dict[str, dict[str, Any]] = {}
     for name, size, properties in elements:
         check_count(size, len(lines), _PLURALS.get(name, name))
         rows, lines = lines[:size], lines[size:]

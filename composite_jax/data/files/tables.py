@@ -31,7 +31,8 @@ class _Layout(NamedTuple):
 
 
 def read_table(path: Path) -> Shape:
-    lines = read_text(path).replace("−", "-").splitlines()
+    # A spreadsheet's error, such as #N/A, must not pass for a comment.
+    lines = re.sub(r"#(?=N/A|[A-Z/0]+[!?])", "", read_text(path).replace("−", "-")).splitlines()
     layout = _find_layout(lines)
     cells = layout.cells(lines[layout.first_row])
     table, line_numbers, counts = _read_rows(lines, layout, len(cells))
@@ -42,10 +43,9 @@ def read_table(path: Path) -> Shape:
         )
 
     names = _find_header(lines[: layout.first_row], layout, len(cells))
-    numeric = [column for column, cell in enumerate(cells) if _number(cell) is not None]
+    numeric = np.flatnonzero(~np.isnan(table).all(0))
     if names and coordinate_names(names):
         columns = {name or f"column_{column + 1}": table[:, column] for column, name in enumerate(names)}
-        columns = {name: values for name, values in columns.items() if not np.isnan(values).all() or name in names}
     else:
         columns = name_columns(table[:, numeric])
         if names and len(numeric) > 3 and any(name.startswith("column_") for name in list(columns)[1:]):
@@ -80,7 +80,9 @@ def _find_layout(lines: list[str]) -> _Layout:
             ):
                 raise InputError(f"line {row + 1} groups digits in thousands: {line[:60]!r}; save plain numbers")
             if len(numbers) >= 3 and (separator or 2 * len(numbers) > len(cells)) and not _is_numbered_header(cells):
-                return _Layout(separator, row)
+                above = _Layout(separator, row).cells(lines[row - 1]) if row else []
+                like_data = len(above) == len(cells) and [_number(cell) for cell in above].count(None) == 1
+                return _Layout(separator, row - like_data)
     raise InputError(
         f"needs three coordinates per point, but has {most} columns of numbers" if most else "holds no points"
     )

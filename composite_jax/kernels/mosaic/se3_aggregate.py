@@ -4,8 +4,8 @@ A program takes one centre and 64 channels. It computes basis values for 64 edge
 evaluate the same GELU, and then forms its products as sums of outer products. An edge is a (neighbour, frame) pair.
 """
 
-import functools
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -23,9 +23,9 @@ _TILE = 64
 _MATRIX = plgpu.Layout.WGMMA  # Of 64 rows and a multiple of 8 columns; used here for plain arithmetic.
 
 
-@functools.cache
+@cache
 def aggregator(interpret: bool) -> Aggregator:
-    forward, backward = (functools.partial(fn, interpret=interpret) for fn in (_forward, _backward))
+    forward, backward = partial(_forward, interpret=interpret), partial(_backward, interpret=interpret)
     return Aggregator(forward, backward, False, ACCELERATOR_BLOCK_FLOATS)
 
 
