@@ -47,16 +47,20 @@ def gigabytes(max_rss: int) -> float:
     return max_rss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
 
 
-def run_baseline(command: str, *arguments: object) -> dict[str, Any]:
-    """The JSON that `command` prints last, and its peak memory."""
-    with subprocess.Popen(
-        [*shlex.split(command), *map(str, arguments)], stdout=subprocess.PIPE, text=True, env=os.environ | _KEEP_MEMORY
-    ) as process:
+def run(command: list[str], **environment: str) -> tuple[str, float]:
+    """A command's output, and its peak memory in GB."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"The baseline failed: {command} {arguments}")
-    return json.loads(output.splitlines()[-1]) | {"peak_gb": gigabytes(usage.ru_maxrss)}
+        raise SystemExit(f"This failed: {shlex.join(command)}")
+    return output, gigabytes(usage.ru_maxrss)
+
+
+def run_baseline(command: str, *arguments: object) -> dict[str, Any]:
+    """The JSON that `command` prints last, and its peak memory."""
+    output, peak = run([*shlex.split(command), *map(str, arguments)], **_KEEP_MEMORY)
+    return json.loads(output.splitlines()[-1]) | {"peak_gb": peak}
 
 
 def against(ours: dict[str, Any], command: str, *arguments: object, compiled: bool = True) -> dict[str, Any]:

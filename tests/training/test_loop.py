@@ -100,6 +100,13 @@ def test_somebody_elses_files_are_not_overwritten(pack, tmp_path):
         cj.train(tiny_config(pack), tmp_path, TINY)
 
 
+def test_a_run_that_failed_at_once_can_be_corrected(pack, tmp_path):
+    with pytest.raises(cj.InputError, match="Unknown train"):
+        cj.train(tiny_config(pack, train__optimizer="adan"), tmp_path, TINY)
+    cj.train(tiny_config(pack, train__epochs=1), tmp_path, TINY)
+    assert len(records(tmp_path)) == 1
+
+
 def test_a_second_trainer_is_refused(pack, copy):
     with FileLock(copy / ".lock"), pytest.raises(cj.InputError, match="Another process"):
         cj.train(tiny_config(pack), copy, TINY)

@@ -1,0 +1,23 @@
+"""The training step for devices that are not here."""
+
+import jax
+import numpy as np
+import pytest
+
+import composite_jax as cj
+from composite_jax.devices import batch_mesh
+from composite_jax.models.build import build_network
+from composite_jax.training.steps import Stepper
+from tests.support import data_info, needs_pallas
+
+
+@pytest.mark.parametrize(("platform", "kernels"), [("tpu", "xla"), pytest.param("cuda", "pallas", marks=needs_pallas)])
+def test_a_composite_with_an_se3_branch_lowers(platform, kernels, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu" if platform == "cuda" else platform)
+    config = cj.load_config("demo")
+    config.model.invariant, config.train.kernels = "se3_small", kernels
+    step = Stepper(config, build_network(config, data_info(3)), 2, 10, batch_mesh()).step
+    clouds = jax.ShapeDtypeStruct((4, 512, 3), np.float32)
+    batch, key = {"points": clouds, "normals": clouds, "labels": np.zeros(4, np.int32)}, jax.random.key(0)
+    traced = jax.jit(step.__call__).trace(jax.eval_shape(step.init, key, batch), batch, key)
+    assert ("mosaic_gpu" in traced.lower(lowering_platforms=(platform,)).as_text()) == (kernels == "pallas")
