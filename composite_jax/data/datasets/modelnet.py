@@ -9,7 +9,6 @@ from composite_jax.data.datasets.arrays import array_examples, read_hdf5
 from composite_jax.data.datasets.folders import read_folder
 from composite_jax.data.shape import Shape, shape_from_array
 from composite_jax.data.source import Example, Source, Wanted, locate, present, visible
-from composite_jax.errors import InputError
 
 URLS = (
     "https://shapenet.cs.stanford.edu/media/modelnet40_normal_resampled.zip",
@@ -24,12 +23,7 @@ def read_modelnet(root: Path, wanted: Wanted) -> Source:
         return _read_resampled(names[0].parent)
     if shards := locate(root, "ply_data_train*.h5"):
         return _read_shards(shards[0].parent)
-    if splits := locate(root, "*/train"):
-        return read_folder(splits[0].parents[1], wanted)
-    raise InputError(
-        f"{root} is not ModelNet: expected CLASS/train/*.off, modelnet40_shape_names.txt, ply_data_train*.h5 "
-        "or train*.npz."
-    )
+    return read_folder(root, wanted)
 
 
 def _words(file: Path) -> list[str]:
