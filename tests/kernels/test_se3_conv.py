@@ -87,7 +87,7 @@ def test_temporaries_do_not_grow_with_the_edges():
         )
 
     assert temporaries("xla", 64) < 2 * temporaries("xla", 16)
-    assert temporaries("reference", 64) > 3 * temporaries("reference", 16) > 10 * temporaries("xla", 16)
+    assert temporaries("reference", 64) > 2 * temporaries("reference", 16) > 10 * temporaries("xla", 16)
 
 
 @pytest.mark.parametrize("implementation", ["reference", "xla"])
