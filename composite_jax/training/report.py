@@ -22,9 +22,10 @@ _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; max-width: 1100px; margin: 2em auto; padding: 0 1em }
 table { border-collapse: collapse } th, td { padding: .15em .7em; text-align: right; border-bottom: 1px solid #eee }
 th:first-child { text-align: left } img { max-width: 100% } section { overflow-x: auto }
-.matrix { font-size: 11px } .matrix td { padding: 0; min-width: 21px; height: 19px; text-align: center }
+.matrix { font-size: 11px } .matrix td { padding: 0 3px; min-width: 15px; height: 19px; text-align: center }
 .matrix thead th { writing-mode: vertical-rl; padding: .4em 0 } .matrix th { padding-block: 0 }
-figure { display: inline-block; vertical-align: top; width: 250px; margin: .5em; overflow-wrap: anywhere }
+figure { display: inline-block; vertical-align: top; width: min-content; margin: .5em; overflow-wrap: anywhere }
+figure img { max-width: none }
 """
 
 
