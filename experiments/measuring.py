@@ -48,7 +48,7 @@ def gigabytes(max_rss: int) -> float:
 
 
 def run(command: list[str], **environment: str) -> tuple[str, float]:
-    """A command's output, and its peak memory in GB."""
+    """A command's output, and its peak memory in GB, which the system never reports as less than this process's."""
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)

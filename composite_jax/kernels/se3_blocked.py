@@ -45,7 +45,8 @@ def convolve(
     (_, in_frames, channels), size = features.shape, basis.shape[1]
     per_centre = k * in_frames * (out_frames * size + channels) + out_frames * size * channels
     # A block must also be worth reading the weights for.
-    blocks = math.ceil(count * per_centre / max(aggregator.block_floats, 4 * kernel.size, per_centre))
+    fitting = max(aggregator.block_floats, 4 * kernel.size, per_centre) / per_centre
+    blocks = math.ceil(count / 2 ** round(math.log2(fitting)))
     edges = jax.tree.map(lambda values: _in_blocks(values, blocks), edges)
     kernel = kernel.swapaxes(0, 1) if aggregator.basis_first else kernel
     outputs = _differentiable(aggregator)(features, basis, kernel, inputs, edges)
