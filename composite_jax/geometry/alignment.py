@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from composite_jax.geometry.neighbours import gather
+from composite_jax.geometry.neighbours import gather, max_and_slot
 from composite_jax.geometry.rotations import axis_rotation, random_rotation, rotate
 from composite_jax.geometry.vectors import dot, norm, unit
 
@@ -41,12 +41,12 @@ def _first_guesses() -> np.ndarray:
 
 def closest(queries: Array, points: Array) -> Array:
     """The row of `points` `[N, 3]` that is nearest to each of `queries` `[M, 3]`, for small clouds near the origin."""
-    scores = lax.optimization_barrier(
-        dot(points, points)[:, None] - 2 * jnp.matmul(points, queries.T, precision="highest")
-    )
-    return (
-        ((scores - scores.min(0)) * 1e30 + jnp.arange(len(points), dtype=jnp.float32)[:, None]).min(0).astype(jnp.int32)
-    )
+    return max_and_slot(_nearness(queries, points))[1]
+
+
+def _nearness(queries: Array, points: Array) -> Array:
+    """`[N, M]`: each query's squared length, less its squared distance from each point."""
+    return 2 * jnp.matmul(points, queries.T, precision="highest") - dot(points, points)[:, None]
 
 
 def plane_distances(queries: Array, points: Array, normals: Array) -> tuple[Array, Array]:
@@ -86,8 +86,7 @@ def search(source: Array, points: Array, normals: Array, axes_known: bool = True
         proper = jnp.concatenate([proper, random_rotation(jax.random.key(0), (1000,))])
     guesses = jnp.stack([proper, -proper])
     probes, coarse = rotate(source[:24], guesses[:, :, None]).reshape(-1, 3), points[:128]
-    gaps = (dot(coarse, coarse)[:, None] - 2 * jnp.matmul(coarse, probes.T, precision="highest")).min(0)
-    likeliest = lax.top_k(-gaps.reshape(2, -1, 24).sum(2), tries)[1]
+    likeliest = lax.top_k(_nearness(probes, coarse).max(0).reshape(2, -1, 24).sum(2), tries)[1]
 
     def attempt(matrix: Array) -> tuple[Pose, Array]:
         pose = refine(Pose(matrix, jnp.zeros(3)), source[:48], points[:384], normals[:384], 5)

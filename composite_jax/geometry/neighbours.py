@@ -66,6 +66,15 @@ def _search(queries: Array, points: Array, k: int) -> Array:
     return lax.map(search_block, padded.reshape(blocks, -1, 3)).reshape(-1, k)[:count]
 
 
+def max_and_slot(values: Array) -> tuple[Array, Array]:
+    """The max of `[..., K, C]` over K, and the first slot that attains it."""
+    values = lax.optimization_barrier(values)  # The difference below must see the very values that the max saw.
+    best, slots = values.max(-2), values.shape[-2]
+    # Any shortfall outweighs the slot number. Unlike `argmax` or `where`, this fuses into one vectorised reduction.
+    ranks = (best[..., None, :] - values) * 1e30 + jnp.arange(slots, dtype=jnp.float32)[:, None]
+    return best, ranks.min(-2).astype(jnp.int32)
+
+
 def smallest(values: Array, k: int) -> Array:
     """Columns `[M, k]` of each row's smallest `values` `[M, N]`, in ascending order; ties go to the lowest column."""
     return lax.platform_dependent(values, cpu=lambda v: _tournament(v, k), default=lambda v: lax.top_k(-v, k)[1])

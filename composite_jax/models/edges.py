@@ -10,10 +10,11 @@ import chex
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
-from jax import Array, lax
+from jax import Array
 
 from composite_jax import geometry
 from composite_jax.devices import map_clouds
+from composite_jax.geometry.neighbours import max_and_slot
 from composite_jax.models.contract import gather_rows
 from composite_jax.models.layers import (
     Activation,
@@ -125,15 +126,6 @@ def _edge_values(edges: Array | None, kernel: Array | None, neighbours: Array | 
     return sum(terms[1:], terms[0])
 
 
-def _winners(values: Array) -> tuple[Array, Array]:
-    """The max of `[..., K, C]` over K, and the first slot that attains it."""
-    values = lax.optimization_barrier(values)  # The difference below must see the very values that the max saw.
-    best, slots = values.max(-2), values.shape[-2]
-    # Any shortfall outweighs the slot number. Unlike `argmax` or `where`, this fuses into one vectorised reduction.
-    ranks = (best[..., None, :] - values) * 1e30 + jnp.arange(slots, dtype=jnp.float32)[:, None]
-    return best, ranks.min(-2).astype(jnp.int32)
-
-
 def _to_winners(cotangent: Array, winners: Array, slots: int) -> Array:
     return jnp.where(winners[..., None, :] == jnp.arange(slots)[:, None], cotangent[..., None, :], 0)
 
@@ -146,7 +138,9 @@ def _edge_max(edges: Array | None, kernel: Array | None, neighbours: Array | Non
 def _edge_max_forward(
     edges: Array | None, kernel: Array | None, neighbours: Array | None, indices: Array
 ) -> tuple[Array, tuple]:
-    pooled, winners = map_clouds(lambda e, n, i: _winners(_edge_values(e, kernel, n, i)), edges, neighbours, indices)
+    pooled, winners = map_clouds(
+        lambda e, n, i: max_and_slot(_edge_values(e, kernel, n, i)), edges, neighbours, indices
+    )
     return pooled, (edges, kernel, neighbours, indices, winners)
 
 
@@ -181,6 +175,6 @@ def max_pool(values: Array) -> Array:
 
 @max_pool.defjvp
 def _max_pool_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    pooled, winners = _winners(*primals)
+    pooled, winners = max_and_slot(*primals)
     won = winners[..., None, :] == jnp.arange(primals[0].shape[-2])[:, None]
     return pooled, jnp.where(won, tangents[0], 0).sum(-2)
