@@ -36,8 +36,9 @@ def evaluate(workdir: str, data: str | None, rotation: str | None) -> int:
 
 def predict(workdir: str, paths: list[str], output: str | None, head: str | None, category: str | None) -> int:
     from composite_jax.inference.file_commands import predict_files
+    from composite_jax.posing.any_pose import HEAD
 
-    return predict_files(cj.load(workdir), paths, _output(output) if output else None, head or "joint", category)
+    return predict_files(cj.load(workdir), paths, _output(output) if output else None, head or HEAD, category)
 
 
 def embed(workdir: str, paths: list[str], output: str) -> int:

@@ -12,7 +12,8 @@ Usage: composite-jax [COMMAND] [FLAGS]    (or: python -m composite_jax.main)
       --workdir=DIR [--data=PATH] [--rotation=none,up,k90,k45,so3]
 
   predict               Print CSV: each file's class, or each point's part.
-      --workdir=DIR FILES_AND_FOLDERS [--head=joint|regular|invariant] [--category=NAME]
+      --workdir=DIR FILES_AND_FOLDERS [--category=NAME]
+      [--head=NAME]              any_pose (the default), or the paper's joint, regular or invariant
       [--output=PATH]            a CSV file; for parts also FILE.ply, or a folder for coloured PLY files
 
   embed                 Write rotation-invariant embeddings with their file names.

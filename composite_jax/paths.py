@@ -10,7 +10,11 @@ def cache_root() -> Path:
     return Path(os.environ.get("COMPOSITE_JAX_CACHE") or general / "composite_jax").expanduser().absolute()
 
 
-def replace_text(path: Path, text: str) -> None:
+def replace_bytes(path: Path, contents: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text, encoding="utf-8")
+    partial.write_bytes(contents)
     partial.replace(path)
+
+
+def replace_text(path: Path, text: str) -> None:
+    replace_bytes(path, text.encode())

@@ -97,13 +97,15 @@ def time_config(
         cj.train(config, workdir)
         epochs = [json.loads(line)["seconds"] for line in (workdir / "metrics.jsonl").read_text().splitlines()]
         model = cj.load(workdir)
-    first, infer = first_and_median_seconds(lambda: model.predict(clouds[:batch]))
+    first, infer = first_and_median_seconds(lambda: model.predict(clouds[:batch], "joint"))
     return {
         "train_seconds": epochs[1] / steps,
         "train_compile_seconds": epochs[0] - epochs[1],
         "infer_seconds": infer,
         "first_infer_seconds": first,
-        "infer_without_normals_seconds": first_and_median_seconds(lambda: model.predict(clouds[:batch, :, :3]))[1],
+        "infer_without_normals_seconds": first_and_median_seconds(
+            lambda: model.predict(clouds[:batch, :, :3], "joint")
+        )[1],
     }
 
 

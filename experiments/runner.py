@@ -73,7 +73,9 @@ class Runner:
             problem = "quoted only" if not row.config else self._missing_weights(row)
             results = [] if problem else [self.results(row, seed) for seed in self.seeds]
             for rotation, published in row.published.items():
-                measured = problem or _mean_and_spread([100 * result[rotation][row.score] for result in results])
+                measured = problem or _mean_and_spread(
+                    [100 * result[rotation]["heads"]["joint"][row.score] for result in results]
+                )
                 lines.append(f"| {row.label} | {row.score} | {rotation} | {measured} | {published or '-'} |")
         return "\n".join(lines)
 

@@ -27,9 +27,9 @@ class Augmentation:
     def changes_nothing(self) -> bool:
         return self == Augmentation(up_axis=self.up_axis, implementation=self.implementation)
 
-    def __call__(self, key: Array, cloud: dict[str, Array], count: int) -> dict[str, Array]:
+    def __call__(self, key: Array, cloud: dict[str, Array], count: int | None = None) -> dict[str, Array]:
         """Changes `points` and `normals` `[P, 3]`, then keeps `count` rows of every array, in farthest-point order
-        from a random start.
+        from a random start. Without a `count`, the rows stay as they are.
         """
         keys = iter(jax.random.split(key, 9))
         total = cloud["points"].shape[0]
@@ -46,11 +46,13 @@ class Augmentation:
             points += self.jitter * jnp.clip(jax.random.normal(next(keys), points.shape), -4, 4)
         # Normals transform with the inverse transpose, which keeps them perpendicular to the surface.
         normals = geometry.rotate(geometry.unit(cloud["normals"] / factors), rotation)
+        changed = cloud | {"points": points, "normals": normals}
+        if count is None:
+            return changed
 
         start = jax.random.randint(next(keys), (), 0, total)
         rows = jnp.arange(total)
         if self.dropout:
             rows = jnp.where(uniform(0, 1, total) < uniform(0, self.dropout), start, rows)
         rows = rows[geometry.farthest_point_sample(points[rows], count, start, self.implementation)]
-        changed = cloud | {"points": points, "normals": normals}
         return {name: geometry.gather(values, rows) for name, values in changed.items()}

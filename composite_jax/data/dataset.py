@@ -72,6 +72,10 @@ class Split:
     def column(self, key: str) -> np.ndarray:
         return self.arrays[key][self.rows]
 
+    def thinned(self, most: int) -> "Split":
+        """An even sample of at most so many shapes."""
+        return dataclasses.replace(self, rows=self.rows[:: max(1, -(-len(self) // most))])
+
     def hold_out(self, fraction: float) -> tuple["Split", "Split"]:
         """The rest, and the shapes that `stratified_choice` picks."""
         held = stratified_choice(self.column("labels"), [self.groups[row] for row in self.rows], fraction)

@@ -1,6 +1,5 @@
 """Laying one surface on another, up to rotation, reflection, translation and scale."""
 
-import itertools
 from typing import NamedTuple
 
 import jax
@@ -9,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from composite_jax.geometry.neighbours import gather, max_and_slot
-from composite_jax.geometry.rotations import axis_rotation, random_rotation, rotate
+from composite_jax.geometry.rotations import CUBE_TURNS, axis_rotation, random_rotation, rotate
 from composite_jax.geometry.vectors import dot, norm, unit
 
 
@@ -23,20 +22,13 @@ class Pose(NamedTuple):
         return rotate(points, self.matrix) + self.shift
 
 
-def _first_guesses() -> np.ndarray:
+def _first_guesses() -> Array:
     """`[168, 3, 3]` between two principal frames: each way to match their axes, and turns about each axis, for when
     the other two are not well defined.
     """
-    swaps = [
-        np.eye(3)[list(order)] * signs
-        for order in itertools.permutations(range(3))
-        for signs in itertools.product((1, -1), repeat=3)
-    ]
-    turns = [np.eye(3)]
-    for axis, angle in itertools.product(range(3), np.radians([30, 60])):
-        about_x = np.array([[1, 0, 0], [0, np.cos(angle), -np.sin(angle)], [0, np.sin(angle), np.cos(angle)]])
-        turns.append(np.roll(about_x, axis, (0, 1)))
-    return np.array([turn @ swap for turn in turns for swap in swaps if np.linalg.det(swap) > 0], np.float32)
+    axes, angles = np.eye(3)[[0, 0, 0, 1, 1, 2, 2]], np.radians([0, 30, 60, 30, 60, 30, 60])
+    turns = jax.vmap(axis_rotation)(axes, angles)
+    return jnp.matmul(turns[:, None], CUBE_TURNS, precision="highest").reshape(-1, 3, 3)
 
 
 def closest(queries: Array, points: Array) -> Array:
@@ -81,7 +73,7 @@ def search(source: Array, points: Array, normals: Array, axes_known: bool = True
     Both clouds must be centred, of unit spread, in their principal frames and in farthest-point order. Where
     all three spreads are alike, those frames mean little: without `axes_known`, rotations of every kind are tried too.
     """
-    proper, tries = jnp.asarray(_first_guesses()), 3 if axes_known else 10
+    proper, tries = _first_guesses(), 3 if axes_known else 10
     if not axes_known:
         proper = jnp.concatenate([proper, random_rotation(jax.random.key(0), (1000,))])
     guesses = jnp.stack([proper, -proper])

@@ -1,14 +1,23 @@
 """Rotation matrices: random families, and how to apply them."""
 
 import functools
+import itertools
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from composite_jax.errors import choose
 from composite_jax.geometry.vectors import dot
+
+_SWAPS = np.eye(3, dtype=np.float32)[list(itertools.permutations(range(3)))]
+_SIGNED = (_SWAPS[:, None] * np.array(list(itertools.product((1, -1), repeat=3)), np.float32)[:, None]).reshape(
+    -1, 3, 3
+)
+# The 24 rotations that map the axes onto each other, the identity first.
+CUBE_TURNS = _SIGNED[np.linalg.det(_SIGNED) > 0]
 
 
 def rotate(vectors: Array, rotation: Array) -> Array:

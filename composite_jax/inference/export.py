@@ -11,6 +11,7 @@ from jax import Array
 from composite_jax import geometry
 from composite_jax.data.preprocess import complete_normals
 from composite_jax.inference.predictor import Predictor
+from composite_jax.posing.any_pose import HEAD
 
 
 def export(model: Predictor, path: Path) -> None:
@@ -23,7 +24,7 @@ def export(model: Predictor, path: Path) -> None:
     )
     arguments = [jax.ShapeDtypeStruct((batch, count, len(columns)), jnp.float32)]
     arguments += [jax.ShapeDtypeStruct((batch,), jnp.int32)] if told else []
-    variables = jax.device_get(model.variables)
+    variables = jax.device_get((model.variables, model.default_head))
 
     def predict(*batched: Array) -> Array:
         return jax.lax.map(lambda one: _probabilities(model, variables, *one), batched)
@@ -49,7 +50,7 @@ def export(model: Predictor, path: Path) -> None:
 
 
 def _probabilities(model: Predictor, variables: Any, cloud: Array, category: Array | None = None) -> Array:
-    """`Preprocessor` for a clean cloud, in float32, and then the joint head."""
+    """`Preprocessor` for a clean cloud, in float32, and then the default head."""
     info = model.info
     points = cloud[:, :3] - cloud[0, :3]
     points -= points.mean(0)
@@ -62,7 +63,7 @@ def _probabilities(model: Predictor, variables: Any, cloud: Array, category: Arr
     example = {"points": points[rows], "normals": normals}
     example |= {"scalars": cloud[rows, -len(info.scalars) :]} if info.scalars else {}
     example |= {} if category is None else {"labels": category}
-    chances = model.head_probabilities(variables, jax.tree.map(lambda values: values[None], example))["joint"][0]
+    chances = model.answer(variables, jax.tree.map(lambda values: values[None], example)).probabilities[HEAD][0]
     if not info.segments:
         return chances
     return geometry.interpolate(chances, geometry.interpolation(points, points[rows[: model.network.points]], "xla"))

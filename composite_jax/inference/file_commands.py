@@ -1,25 +1,28 @@
 """`predict`, `embed` and `duplicates` on files. Each names and skips bad ones, and returns how many there were."""
 
 import collections
+import functools
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from composite_jax.data.files import read_rows, read_shape
 from composite_jax.data.shape import Shape
-from composite_jax.devices import Inference
 from composite_jax.errors import InputError, naming
 from composite_jax.inference.duplicates import find_duplicates
 from composite_jax.inference.inputs import Inputs
 from composite_jax.inference.matching import Surface, surface
 from composite_jax.inference.outputs import csv_writer, path_cell, text_cell, write_labelled_ply
-from composite_jax.inference.predictor import Predictor
+from composite_jax.inference.predictor import Predictor, warn_if_unfamiliar
+
+T = TypeVar("T")
 
 
-def _stream(model: Predictor, inference: Inference, inputs: Inputs) -> Iterator[tuple[Path, np.ndarray]]:
+def _stream(model: Predictor, run: Callable[[Iterator[Any]], Iterator[T]], inputs: Inputs) -> Iterator[tuple[Path, T]]:
     files: collections.deque[Path] = collections.deque()
 
     def examples() -> Iterator[dict[str, np.ndarray]]:
@@ -27,7 +30,7 @@ def _stream(model: Predictor, inference: Inference, inputs: Inputs) -> Iterator[
             files.append(file)
             yield example
 
-    return ((files.popleft(), result) for result in inference(model.variables, examples()))
+    return ((files.popleft(), result) for result in run(examples()))
 
 
 def predict_files(model: Predictor, paths: Sequence[str], output: Path | None, head: str, category: str | None) -> int:
@@ -38,9 +41,10 @@ def predict_files(model: Predictor, paths: Sequence[str], output: Path | None, h
     if output and output.suffix.lower() == ".ply":
         raise InputError("This run classifies whole shapes, so its output is CSV.")
     with csv_writer(output, ["file", "label", "probability"]) as writer:
-        for file, heads in _stream(model, model.probabilities, inputs):
-            label = heads[head].argmax()
-            writer.writerow([path_cell(file), text_cell(model.class_names[label]), f"{heads[head][label]:.4f}"])
+        for file, found in _stream(model, functools.partial(model.predictions, head=head), inputs):
+            warn_if_unfamiliar(found, file)
+            chances = found.probabilities[head]
+            writer.writerow([path_cell(file), text_cell(model.class_names[chances.argmax()]), f"{chances.max():.4f}"])
     return inputs.failed
 
 
@@ -68,7 +72,7 @@ def _segment_files(model: Predictor, inputs: Inputs, output: Path | None, head: 
 
 def embed_files(model: Predictor, paths: Sequence[str], output: Path) -> int:
     inference, inputs = model.embeddings, Inputs(paths, output)
-    results = list(_stream(model, inference, inputs))
+    results = list(_stream(model, functools.partial(inference, model.variables), inputs))
     if results:
         with output.open("wb") as file:
             np.savez(file, files=[str(path) for path, _ in results], embeddings=np.stack([row for _, row in results]))

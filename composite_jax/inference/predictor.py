@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,6 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from composite_jax import geometry
-from composite_jax.checkpoints import Checkpoints
 from composite_jax.data.dataset import DataInfo
 from composite_jax.data.files import read_rows
 from composite_jax.data.preprocess import Prepared
@@ -24,6 +23,7 @@ from composite_jax.errors import InputError, choose, naming
 from composite_jax.log import logger
 from composite_jax.models.build import OwnBackbones, build_network
 from composite_jax.models.network import Batch, Network, Variables
+from composite_jax.posing.any_pose import HEAD, Model, best_model
 from composite_jax.run_folder import read_run
 
 ShapeLike = ArrayLike | Shape | str | os.PathLike
@@ -33,11 +33,24 @@ _QUERIES_AT_ONCE = 4096
 def load(workdir: str | os.PathLike, backbones: OwnBackbones = None) -> "Predictor":
     """The best checkpoint of a run. `backbones` are the modules of your own that it was trained with."""
     config, info = read_run(Path(workdir))
-    with Checkpoints(Path(workdir)) as checkpoints:
-        variables = checkpoints.variables(checkpoints.best)
     if config.model.se3.frames.startswith("pca"):
         config.model.se3.test_frames = 4  # Exactly invariant, whatever number the run was scored with.
-    return Predictor(build_network(config, info, backbones), variables, info)
+    return Predictor(build_network(config, info, backbones), best_model(Path(workdir)), info)
+
+
+class Prediction(NamedTuple):
+    """`probabilities` by head; whether the pose was `unfamiliar`; and if so the `rotation` into a familiar one."""
+
+    probabilities: dict[str, Any]
+    unfamiliar: Any
+    rotation: Any
+
+
+class Poses(NamedTuple):
+    """Which shapes lie in an `unfamiliar` pose `[B]`, and `rotations` `[B, 3, 3]` that take them to a familiar one."""
+
+    unfamiliar: np.ndarray
+    rotations: np.ndarray
 
 
 class Predictor:
@@ -47,21 +60,31 @@ class Predictor:
     or of paths. One cloud, shape or path counts as a list of one.
     """
 
-    def __init__(self, network: Network, variables: Variables, info: DataInfo) -> None:
-        self.network, self.variables, self.info = network, jax.device_put(variables), info
-        self.probabilities = Inference(self.head_probabilities)
+    def __init__(self, network: Network, model: Model, info: DataInfo) -> None:
+        self.network, self.info = network, info
+        self.variables, self.default_head = jax.device_put(model)
+        self._inference = Inference(self.answer)
 
     @property
     def class_names(self) -> list[str]:
         return list(self.info.class_names)
 
-    def predict(self, clouds: ShapeLike | Iterable[ShapeLike], head: str = "joint") -> np.ndarray:
-        """Probabilities `[B, classes]` from the `joint`, `regular` or `invariant` head."""
+    def predict(self, clouds: ShapeLike | Iterable[ShapeLike], head: str = HEAD) -> np.ndarray:
+        """Calibrated probabilities `[B, classes]`, or those of the paper's `joint`, `regular` or `invariant` head."""
         if self.info.segments:
             raise InputError("This run labels points: use segment.")
         head = self.head_name(head)
-        rows = [heads[head] for heads in self.probabilities(self.variables, self._examples(clouds))]
-        return np.array(rows, np.float32).reshape(-1, self.info.outputs)
+        found = list(self.predictions(self._examples(clouds), head))
+        if unfamiliar := sum(bool(one.unfamiliar) for one in found):
+            logger.warning(f"{unfamiliar} of {len(found)} shapes lie in an unfamiliar pose; `poses` says which.")
+        return np.array([one.probabilities[head] for one in found], np.float32).reshape(-1, self.info.outputs)
+
+    def poses(self, clouds: ShapeLike | Iterable[ShapeLike], category: str | None = None) -> Poses:
+        """`points @ rotations[i].T` is shape i as the network prefers it. A familiar pose gets the identity."""
+        told = self.category_arrays(category) if self.info.segments else {}
+        found = list(self.predictions(example | told for example in self._examples(clouds)))
+        rotations = np.array([one.rotation for one in found], np.float32).reshape(-1, 3, 3)
+        return Poses(np.array([one.unfamiliar for one in found], bool), rotations)
 
     def embed(self, clouds: ShapeLike | Iterable[ShapeLike]) -> np.ndarray:
         """The invariant branch's embeddings `[B, D]`, which rotation leaves unchanged."""
@@ -69,7 +92,7 @@ class Predictor:
         return np.stack(rows) if rows else np.zeros((0, 0), np.float32)
 
     def segment(
-        self, cloud: ShapeLike, category: str | None = None, head: str = "joint", name: str = "The cloud"
+        self, cloud: ShapeLike, category: str | None = None, head: str = HEAD, name: str = "The cloud"
     ) -> np.ndarray:
         """One part label `[N]` for each point or vertex of one shape, in its order. A row that is not finite gets -1.
 
@@ -78,10 +101,12 @@ class Predictor:
         if not self.info.segments:
             raise InputError("This run classifies whole shapes: use predict.")
         shape, prepared = self._prepare(cloud, name)
-        (heads,) = self.probabilities(self.variables, [prepared.arrays | self.category_arrays(category)])
+        head = self.head_name(head)
+        (found,) = self.predictions([prepared.arrays | self.category_arrays(category)], head)
+        warn_if_unfamiliar(found, name)
         finite = np.isfinite(shape.points).all(1)
         queries = ((shape.points[finite] - prepared.centre) / prepared.radius).astype(np.float32)
-        known = jax.device_put((prepared.arrays["points"][: self.network.points], heads[self.head_name(head)]))
+        known = jax.device_put((prepared.arrays["points"][: self.network.points], found.probabilities[head]))
         blocks = np.resize(queries, (-(-len(queries) // _QUERIES_AT_ONCE), _QUERIES_AT_ONCE, 3))
         parts = [np.asarray(_likeliest(blocks[0], *known))]  # Alone, so that it is compiled once.
         parts += in_threads(lambda block: np.asarray(_likeliest(block, *known)), blocks[1:])
@@ -101,14 +126,24 @@ class Predictor:
 
         return Inference(embed)
 
-    def head_probabilities(self, variables: Variables, batch: Batch) -> dict[str, Array]:
-        heads = self.network.infer(variables, batch).heads
-        return {name: self.network.probabilities(logits, batch) for name, logits in heads.items()}
+    def predictions(self, examples: Iterable[dict[str, np.ndarray]], head: str = HEAD) -> Iterator[Prediction]:
+        """For a stream of `example`s. The paper's heads take every pose as it comes."""
+        default = self.default_head if head == HEAD else self.default_head.with_threshold(-np.inf)
+        return self._inference((self.variables, default), examples)
+
+    def answer(self, model: Model, batch: Batch) -> Prediction:
+        """The pure function behind `predictions`."""
+        logits, unfamiliar, evidence = model[1](self.network, model[0], batch)
+        probabilities = {name: self.network.probabilities(values, batch) for name, values in logits.items()}
+        return Prediction(
+            probabilities, unfamiliar, jnp.where(unfamiliar[:, None, None], evidence.rotation, jnp.eye(3))
+        )
 
     def head_name(self, name: str) -> str:
         """Checks it. A lone backbone's head answers to its branch's name too."""
         branches = self.network.module.branches
-        return choose("head", name, {"joint": "joint"} | {b: b if len(branches) > 1 else "joint" for b in branches})
+        own = {branch: branch if len(branches) > 1 else "joint" for branch in branches}
+        return choose("head", name, {HEAD: HEAD, "joint": "joint"} | own)
 
     def category_arrays(self, category: str | None) -> dict[str, np.ndarray]:
         """What an example needs to tell a segmenter its category."""
@@ -141,6 +176,11 @@ class Predictor:
                 "so its answer is less reliable."
             )
         return shape, prepared
+
+
+def warn_if_unfamiliar(prediction: Prediction, name: object) -> None:
+    if prediction.unfamiliar:
+        logger.warning(f"{name} lies in an unfamiliar pose, and was re-posed.")
 
 
 @jax.jit

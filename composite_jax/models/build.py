@@ -43,4 +43,6 @@ def build_network(config: Any, info: "DataInfo", own: OwnBackbones = None) -> Ne
         decoder_width=settings.decoder_width if info.segments else 0,
         categories=len(info.class_names) if info.segments and settings.use_category else 0,
     )
-    return Network(module, config.data.points, tuple(info.part_offsets), tuple(info.scalar_scales))
+    return Network(
+        module, config.data.points, len(info.class_names), tuple(info.part_offsets), tuple(info.scalar_scales)
+    )

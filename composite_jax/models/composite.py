@@ -65,6 +65,12 @@ class Composite(nn.Module):
     def branches(self) -> dict[str, nn.Module]:
         return {name: getattr(self, name) for name in BRANCHES if getattr(self, name) is not None}
 
+    @nn.nowrap
+    def ignores_pose(self, branch: str) -> bool:
+        """Whether no pose suits the branch's backbone better than another."""
+        backbone = self.branches[branch]
+        return getattr(backbone, "ignores_pose", getattr(backbone, "rotation_invariant", branch == "invariant"))
+
     def __call__(
         self,
         points: Array,

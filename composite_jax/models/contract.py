@@ -3,7 +3,8 @@
 A backbone is any Flax module with `__call__(clouds: Clouds, train: bool) -> Encoding`. It may also have:
 
 - `searches(count) -> Sequence[Search]`, the neighbour lists it will ask for, so that branches can share them;
-- `rotation_invariant = False`, which stops `embed` from offering its embedding as invariant.
+- `rotation_invariant = False`, which stops `embed` from offering its embedding as invariant;
+- `ignores_pose = True`, if it is invariant on average, so that re-posing a shape would gain nothing.
 """
 
 import dataclasses

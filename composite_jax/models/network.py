@@ -19,11 +19,12 @@ Variables = dict[str, Any]
 class Network:
     """`module` on the first `points` rows of preprocessed batches, or its heads on batches of embeddings by branch.
 
-    `part_offsets` and `scalar_scales` are those of `DataInfo`.
+    `classes` counts the shapes' classes, also for a segmenter. `part_offsets` and `scalar_scales` are `DataInfo`'s.
     """
 
     module: Composite
     points: int
+    classes: int
     part_offsets: tuple[int, ...] = ()
     scalar_scales: tuple[float, ...] = ()
 
@@ -43,6 +44,10 @@ class Network:
         """`key` draws frames, where a backbone samples them; without it they are always the same."""
         keys = {} if key is None else {"frames": key}
         return self.module.apply(variables, **self._inputs(batch), rngs=keys)  # type: ignore[return-value]
+
+    def knows_category(self, batch: Batch) -> bool:
+        """Whether a segmenter is told the batch's `labels`, to limit its parts or as an input."""
+        return "labels" in batch and (len(self.part_offsets) > 2 or self.module.categories > 0)
 
     def probabilities(self, logits: Array, batch: Batch) -> Array:
         """Softmax. Parts are limited to one category's: that in the batch's `labels`, or else the likeliest."""

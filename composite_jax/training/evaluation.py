@@ -13,81 +13,86 @@ from jax import Array
 from tqdm.auto import tqdm
 
 from composite_jax import geometry
-from composite_jax.checkpoints import Checkpoints
 from composite_jax.data.dataset import DataInfo, Split
 from composite_jax.data.prepare import prepare_dataset
 from composite_jax.devices import Inference
 from composite_jax.errors import InputError, choose
 from composite_jax.models.build import OwnBackbones, build_network
-from composite_jax.models.composite import BRANCHES
-from composite_jax.models.network import Batch, Network, Variables
+from composite_jax.models.network import Batch, Network
+from composite_jax.posing.any_pose import HEAD, HEADS, Model, best_model
+from composite_jax.posing.evidence import Evidence, turned
 from composite_jax.run_folder import read_run
-from composite_jax.training.metrics import classification_scores, segmentation_scores
+from composite_jax.training.metrics import calibration_error, classification_scores, segmentation_scores
 
 Results = dict[str, dict[str, Any]]
+SAMPLED_POINTS = 64
 
 
 class Predictions(NamedTuple):
-    """`labels` `[S]` or `[S, P]` by head, and the joint head's probability of its answer."""
+    """`labels` `[S]` or `[S, P]` by head; the default head's probability of its answer; `unfamiliar` poses `[S]`."""
 
     labels: dict[str, np.ndarray]
     confidence: np.ndarray
+    unfamiliar: np.ndarray
 
 
 class Evaluator:
     """Scores every head. Each shape counts once, and its rotation depends only on its place in the split."""
 
     def __init__(self, network: Network, info: DataInfo) -> None:
-        self._network, self._info = network, info
-        self._inference = Inference(self._labels)
+        self.network, self._info = network, info
+        self._inference = Inference(self._answer)
 
-    def __call__(self, variables: Variables, split: Split, rotation: str = "none", passes: int = 1) -> dict[str, Any]:
-        return self.scores(split, self.predict(variables, split, rotation, passes))
+    def __call__(self, model: Model, split: Split, rotation: str = "none", passes: int = 1) -> dict[str, Any]:
+        return self.scores(split, self.predict(model, split, rotation, passes))
 
-    def predict(self, variables: Variables, split: Split, rotation: str, passes: int) -> Predictions:
+    def predict(self, model: Model, split: Split, rotation: str, passes: int) -> Predictions:
         """Logits are averaged over `passes`, each with its own rotation and, where they are sampled, its own frames."""
-        keys = jax.random.split(jax.random.key(0), (len(split), passes))
-        return self._predict(variables, split, np.asarray(_sample_rotations(keys, rotation, self._info.up)))
+        return self._collect("predictions", model, split, self._rotations(split, rotation, passes))
+
+    def evidence(self, model: Model, split: Split, rotation: str) -> Evidence:
+        """For a segmenter, at each shape's first `SAMPLED_POINTS`."""
+        return self._collect("evidence", model, split, self._rotations(split, rotation, 1))
 
     def scores(self, split: Split, predictions: Predictions) -> dict[str, Any]:
-        """The joint head's scores, with the number of `shapes` and each head's scores under `heads`."""
-        heads = {head: self._scores(split, labels) for head, labels in predictions.labels.items()}
-        return {**heads["joint"], "shapes": len(split), "heads": heads}
-
-    def by_angle(self, variables: Variables, split: Split, most_shapes: int = 200) -> dict[int, dict[str, Any]]:
-        """Scores by the angle, in degrees, of a turn about a random axis, on an even sample of the split."""
-        some = dataclasses.replace(split, rows=split.rows[:: -(-len(split) // most_shapes)])
-        axes = np.random.default_rng(0).normal(size=(len(some), 3))
-        turn = jax.jit(
-            jax.vmap(lambda axis, angle: geometry.axis_rotation(geometry.unit(axis), angle)[None], (0, None))
-        )
+        """The default head's scores, with the number of `shapes` and each head's scores under `heads`."""
+        heads = {head: self._scores(split, predictions.labels[head]) for head in HEADS if head in predictions.labels}
+        right = predictions.labels[HEAD] == split.column("parts" if self._info.segments else "labels")
         return {
-            degrees: self.scores(some, self._predict(variables, some, np.asarray(turn(axes, np.radians(degrees)))))
-            for degrees in (0, 15, 30, 45, 90, 135, 180)
+            **heads[HEAD],
+            "calibration_error": calibration_error(predictions.confidence, right),
+            "unfamiliar_poses": float(predictions.unfamiliar.mean()),
+            "shapes": len(split),
+            "heads": heads,
         }
 
-    def _predict(self, variables: Variables, split: Split, rotations: np.ndarray) -> Predictions:
+    def tilted(self, model: Model, split: Split, degrees: float) -> dict[str, Any]:
+        """Scores after turning each shape by that angle about an axis of its own."""
+        axes = np.random.default_rng(0).normal(size=(len(split), 1, 3))
+        return self.scores(split, self._collect("predictions", model, split, np.asarray(_tilts(axes, degrees))))
+
+    def _rotations(self, split: Split, family: str, passes: int) -> np.ndarray:
+        return np.asarray(_sample_rotations((len(split), passes), family, self._info.up))
+
+    def _collect(self, wanted: str, model: Model, split: Split, rotations: np.ndarray) -> Any:
         examples = (example | {"rotations": rotations[row], "row": row} for row, example in enumerate(split))
-        results = tqdm(
-            self._inference(variables, examples), "Evaluating", len(split), leave=False, delay=1, disable=None
-        )
-        labels, confidence = jax.tree.map(lambda *rows: np.stack(rows), *results)
-        return Predictions({head: labels[head] for head in ("joint", *BRANCHES) if head in labels}, confidence)
+        results = tqdm(self._inference(model, examples), "Evaluating", len(split), leave=False, delay=1, disable=None)
+        return jax.tree.map(lambda *rows: np.stack(rows), *(result[wanted] for result in results))
 
-    def _labels(self, variables: Variables, batch: Batch) -> tuple[dict[str, Array], Array]:
-        def one_pass(drawn: tuple[Array, Array]) -> dict[str, Array]:
-            turned = {n: jax.vmap(geometry.rotate)(batch[n], drawn[0]) for n in ("points", "normals") if n in batch}
-            return self._network.infer(variables, batch | turned, drawn[1]).heads
-
+    def _answer(self, model: Model, batch: Batch) -> dict[str, Any]:
+        (variables, head), network = model, self.network
         rotations = batch["rotations"].swapaxes(0, 1)
         keys = jax.random.split(jax.random.key(batch["row"][0]), len(rotations))
-        heads = jax.lax.map(one_pass, (rotations, keys))
-        heads = {name: self._network.probabilities(logits.mean(0), batch) for name, logits in heads.items()}
+        passes = jax.lax.map(lambda x: head(network, variables, turned(batch, x[0]), x[1]), (rotations, keys))
+        heads = {name: network.probabilities(logits.mean(0), batch) for name, logits in passes.logits.items()}
+        evidence = jax.tree.map(lambda values: values[0], passes.evidence)
         if self._info.segments:
             # Every kept point is scored, also those beyond what the network takes.
-            plan = jax.vmap(geometry.interpolation)(batch["points"], batch["points"][:, : self._network.points])
+            plan = jax.vmap(geometry.interpolation)(batch["points"], batch["points"][:, : network.points])
             heads = {name: jax.vmap(geometry.interpolate)(chances, plan) for name, chances in heads.items()}
-        return {name: chances.argmax(-1) for name, chances in heads.items()}, heads["joint"].max(-1)
+            evidence = evidence._replace(votes={name: x[:, :, :SAMPLED_POINTS] for name, x in evidence.votes.items()})
+        labels = {name: chances.argmax(-1) for name, chances in heads.items()}
+        return {"predictions": Predictions(labels, heads[HEAD].max(-1), passes.unfamiliar[0]), "evidence": evidence}
 
     def _scores(self, split: Split, predicted: np.ndarray) -> dict[str, Any]:
         labels, info = split.column("labels"), self._info
@@ -96,9 +101,15 @@ class Evaluator:
         return classification_scores(labels, predicted, info.outputs)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
-def _sample_rotations(keys: Array, family: str, up_axis: int) -> Array:
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _sample_rotations(shape: tuple[int, int], family: str, up_axis: int) -> Array:
+    keys = jax.random.split(jax.random.key(0), shape)
     return jax.vmap(jax.vmap(lambda key: geometry.sample_rotation(key, family, up_axis)))(keys)
+
+
+@jax.jit
+def _tilts(axes: Array, degrees: float) -> Array:
+    return jax.vmap(jax.vmap(lambda axis: geometry.axis_rotation(geometry.unit(axis), degrees * np.pi / 180)))(axes)
 
 
 def rotation_names(rotations: str | Sequence[str]) -> list[str]:
@@ -128,8 +139,7 @@ def evaluate(
     config, info = read_run(Path(workdir))
     config.model.se3.test_frames = frames or config.model.se3.test_frames
     names = rotation_names(rotations or config.test.rotations)
-    with Checkpoints(Path(workdir)) as checkpoints:
-        variables = checkpoints.variables(checkpoints.best)
+    model = best_model(Path(workdir))
     path = str(data or config.data.path)
     dataset = prepare_dataset(config.data.name, path, info.preprocessor, config.data.up_axis, config.data.part_labels)
     if not data and dataset.split_here and dataset.info.digest != info.digest:
@@ -142,7 +152,7 @@ def evaluate(
     if len(info.part_offsets) == 2 and not config.model.use_category:
         info = dataclasses.replace(info, class_names=dataset.info.class_names)  # They only group the scores.
     evaluator = Evaluator(build_network(config, info, backbones), info)
-    return {name: evaluator(variables, test, name, config.test.passes) for name in names}
+    return {name: evaluator(model, test, name, config.test.passes) for name in names}
 
 
 def _with_labels_of(run: DataInfo, data: DataInfo, split: Split) -> Split:

@@ -15,7 +15,9 @@ from composite_jax.data.dataset import Dataset, epoch_batches
 from composite_jax.devices import batch_mesh
 from composite_jax.errors import TrainingError
 from composite_jax.log import logger
+from composite_jax.models.composite import BRANCHES
 from composite_jax.models.network import Network
+from composite_jax.training.calibration import unfitted_head
 from composite_jax.training.evaluation import Evaluator
 from composite_jax.training.frozen import embedded
 from composite_jax.training.metrics import main_score
@@ -34,6 +36,7 @@ class Fit:
             self.shapes, self.held = dataset.train.hold_out(0)
         self.steps_per_epoch = len(self._batches(0))
         self.stepper = Stepper(config, network, self.info.up, self.steps_per_epoch, batch_mesh())
+        self._unfitted_head = unfitted_head(network, self.stepper.step.augmentation)
 
     def run(self, folder: Path, checkpoints: Checkpoints) -> None:
         state = self._first_state(checkpoints)
@@ -91,10 +94,11 @@ class Fit:
         """Adds each head's score, in the poses of training, to `record`, and returns the one that ranks checkpoints."""
         if not len(self.held):
             return None
-        scores = self.evaluator(jax.device_get(state.variables), self.held, self.config.augment.rotation)
+        model = jax.device_get(state.variables), self._unfitted_head
+        scores = self.evaluator(model, self.held, self.config.augment.rotation)
         name = main_score(scores)
         record[f"validation_{name}"] = scores[name]
-        record |= {f"validation_{name}_{head}": s[name] for head, s in scores["heads"].items() if head != "joint"}
+        record |= {f"validation_{name}_{head}": s[name] for head, s in scores["heads"].items() if head in BRANCHES}
         return scores[name]
 
 

@@ -18,10 +18,13 @@ from composite_jax.data.preprocess import Preprocessor
 from composite_jax.errors import InputError
 from composite_jax.kernels import choose_implementation
 from composite_jax.models.build import OwnBackbones, build_network
-from composite_jax.models.network import Variables
+from composite_jax.posing.any_pose import Model, read_any_pose, write_any_pose
+from composite_jax.training.calibration import fit_head
 from composite_jax.training.evaluation import Evaluator, Results, rotation_names
 from composite_jax.training.fit import Fit
 from composite_jax.training.metrics import main_score
+
+_ANGLES = (0, 15, 30, 45, 90, 135, 180)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,19 +75,25 @@ def train(config: str | ConfigDict, workdir: str | os.PathLike | None = None, ba
     evaluator = Evaluator(network, dataset.info)
     with _only_trainer(folder), Checkpoints(folder, writing=True) as checkpoints:
         run_folder.check_resumable(folder, config, dataset.info)
-        Fit(config, network, dataset, evaluator).run(folder, checkpoints)
+        fit = Fit(config, network, dataset, evaluator)
+        shapes, held = fit.shapes, fit.held
+        fit.run(folder, checkpoints)
         run_folder.describe_run(folder, config, dataset.info)  # The data may have moved.
-        return _conclude(folder, config, dataset, evaluator, checkpoints.variables(checkpoints.best))
+        variables, head = checkpoints.variables(checkpoints.best), read_any_pose(folder, checkpoints.best)
+        if head is None:
+            head = fit_head(evaluator, variables, shapes, held, fit.stepper.step.augmentation, config.seed)
+            write_any_pose(folder, checkpoints.best, head)
+        return _conclude(folder, config, dataset, evaluator, (variables, head))
 
 
-def _conclude(folder: Path, config: ConfigDict, dataset: Dataset, evaluator: Evaluator, variables: Variables) -> Run:
+def _conclude(folder: Path, config: ConfigDict, dataset: Dataset, evaluator: Evaluator, model: Model) -> Run:
     """Scores the test shapes, and writes the report and then the results, which mark a finished run."""
     from composite_jax.training.report import write_report
 
     test, rotations = dataset.test, rotation_names(config.test.rotations) if len(dataset.test) else []
-    predictions = {name: evaluator.predict(variables, test, name, config.test.passes) for name in rotations}
+    predictions = {name: evaluator.predict(model, test, name, config.test.passes) for name in rotations}
     results = {name: evaluator.scores(test, predicted) for name, predicted in predictions.items()}
-    by_angle = evaluator.by_angle(variables, test) if results else {}
+    by_angle = {degrees: evaluator.tilted(model, test.thinned(200), degrees) for degrees in _ANGLES if results}
     write_report(folder, dataset.info, results, test, next(iter(predictions.values()), None), by_angle)
     run_folder.write_json(folder / "results.json", results)
     return Run(folder, results)

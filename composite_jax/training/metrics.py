@@ -27,6 +27,12 @@ def classification_scores(truth: np.ndarray, predicted: np.ndarray, classes: int
     }
 
 
+def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 15) -> float:
+    """The expected gap between confidence and accuracy, over equally wide bins of confidence."""
+    places = np.minimum(confidence.ravel() * bins, bins - 1).astype(int)
+    return float(np.abs(np.bincount(places, confidence.ravel() - right.ravel())).sum() / right.size)
+
+
 def segmentation_scores(
     truth: np.ndarray, predicted: np.ndarray, categories: np.ndarray, offsets: Sequence[int], names: Sequence[str]
 ) -> dict[str, Any]:

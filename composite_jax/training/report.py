@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from composite_jax.data.dataset import DataInfo, Split
 from composite_jax.palette import label_colours
 from composite_jax.paths import replace_text
+from composite_jax.posing.any_pose import HEAD
 from composite_jax.training.evaluation import Predictions, Results
 from composite_jax.training.metrics import confusion_matrix, main_score
 
@@ -43,7 +44,7 @@ def write_report(
     if predictions is not None:
         truth = test.column("parts" if info.segments else "labels")
         names = [f"part {label}" for label in info.part_labels] if info.segments else info.class_names
-        counts, pose = confusion_matrix(truth, predictions.labels["joint"], len(names)), next(iter(results))
+        counts, pose = confusion_matrix(truth, predictions.labels[HEAD], len(names)), next(iter(results))
         sections = {
             f"Scores on {len(test):,} test shapes": _scores(results),
             **sections,
@@ -82,7 +83,7 @@ def _lines(axes: Any, x: list, curves: dict[str, list], x_label: str, y_label: s
 
 def _scores(results: Results) -> str:
     first = next(iter(results.values()))
-    keys = [key for key, value in first.items() if isinstance(value, float)]
+    keys = [key for key, value in first["heads"][HEAD].items() if isinstance(value, float)]
     rows = [
         [f"{head} head", rotation, *(f"{result['heads'][head][key]:.1%}" for key in keys)]
         for head in first["heads"]
@@ -142,7 +143,7 @@ def _class_scores(names: Sequence[str], counts: np.ndarray) -> str:
 
 def _mistakes(info: DataInfo, test: Split, truth: np.ndarray, predictions: Predictions) -> str:
     """The most confident wrong answers, or the shapes with the most wrong points."""
-    predicted = predictions.labels["joint"]
+    predicted = predictions.labels[HEAD]
     badness = (truth != predicted).mean(1) if info.segments else (truth != predicted) * predictions.confidence
     figures = []
     for row in (row for row in np.argsort(-badness)[:_PICTURES] if badness[row] > 0):

@@ -53,6 +53,10 @@ class SE3Net(nn.Module):
     def rotation_invariant(self) -> bool:
         return self.frames in ("pca", "global") and self.test_frames == 4
 
+    @property
+    def ignores_pose(self) -> bool:
+        return self.frames in ("pca", "global", "random")
+
     @nn.compact
     def __call__(self, clouds: Clouds, train: bool) -> Encoding:
         choose("train_frames", str(self.train_frames), dict.fromkeys("0124"))

@@ -1,0 +1,85 @@
+"""Fitting the default head to a trained network, on validation shapes."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array, lax
+
+from composite_jax.data.augment import Augmentation
+from composite_jax.data.dataset import Split
+from composite_jax.log import logger
+from composite_jax.models.network import Network, Variables
+from composite_jax.posing.any_pose import AnyPose
+from composite_jax.posing.evidence import Evidence
+from composite_jax.posing.mixture import UNCALIBRATED, Mixture
+from composite_jax.training.evaluation import SAMPLED_POINTS, Evaluator
+from composite_jax.training.pose_scoring import new_scorer, train_scorer
+
+_DOUBTED_SHARE = 0.1  # Of the shapes in a pose of training. Each costs a second pass.
+_TELLING_SHARE = 0.4  # With fewer rotated shapes doubted, the data has no pose of its own.
+_SHARES = (0.8, 0.1, 0.1)  # How much the poses of training, quarter turns and random poses count.
+_MOST_SHAPES, _STEPS = 1000, 300
+_PRIOR = Mixture(np.float32(2), np.float32(0.1), np.float32(1))  # type: ignore[arg-type]
+
+
+def unfitted_head(network: Network, augmentation: Augmentation) -> AnyPose:
+    """The joint head's answer from arrays of the final shapes, so that evaluation is compiled only once."""
+    ignores_pose = augmentation.rotation == "so3" or all(map(network.module.ignores_pose, network.module.branches))
+    return AnyPose(None if ignores_pose else new_scorer(network.classes, 0))
+
+
+def fit_head(
+    evaluator: Evaluator, variables: Variables, shapes: Split, held: Split, augmentation: Augmentation, seed: int
+) -> AnyPose:
+    """Trains the pose scorer on `shapes`, and sets its threshold and the mixture on the `held` ones."""
+    network, calibrates = evaluator.network, len(held) > 0
+    head = unfitted_head(network, augmentation)
+    if not calibrates:
+        logger.warning("There are no validation shapes, so probabilities are not calibrated.")
+        # The threshold needs only shapes that are new to the scorer.
+        shapes, held = shapes.hold_out(0.1)
+        held = held if len(held) else shapes
+    held, families = held.thinned(_MOST_SHAPES), [augmentation.rotation]
+    if head.scorer is not None:
+        logger.info("Learning to recognise the poses of training.")
+        head, families = AnyPose(train_scorer(shapes, augmentation, network.classes, seed)), [*families, "k90", "so3"]
+    elif not calibrates:
+        return head
+    seen = [evaluator.evidence((variables, head.with_threshold(np.inf)), held, family) for family in families]
+    if head.scorer is not None:
+        threshold = np.quantile(seen[0].familiarity[:, 0], _DOUBTED_SHARE)
+        if (seen[-1].familiarity[:, 0] < threshold).mean() < _TELLING_SHARE:
+            logger.info("The shapes share no pose, so none will be re-posed.")
+            threshold, seen = -np.inf, seen[:1]
+        head = head.with_threshold(threshold)
+        seen = [evidence._replace(doubted=evidence.familiarity[:, 0] < threshold) for evidence in seen]
+    if not calibrates:
+        return head
+    labels = held.column("labels")
+    targets = held.arrays["parts"][held.rows, :SAMPLED_POINTS][:, : network.points] if network.part_offsets else labels
+    return head._replace(
+        mixture=jax.device_get(jax.jit(_fit_mixture, static_argnums=0)(network, seen, labels, targets))
+    )
+
+
+def _fit_mixture(network: Network, seen: list[Evidence], labels: Array, targets: Array) -> Mixture:
+    """The likeliest mixture under a Gaussian prior, which keeps it near the joint head if shapes are few."""
+    evidence = jax.tree.map(lambda *parts: jnp.stack(parts), *seen)
+    shares = np.array(_SHARES[: len(seen)], np.float32) / sum(_SHARES[: len(seen)])
+
+    def surprise(mixture: Mixture, evidence: Evidence) -> Array:
+        chances = network.probabilities(mixture.logits(evidence), {"labels": labels})
+        return -jnp.log(jnp.take_along_axis(chances, targets[..., None], -1) + 1e-9).mean()
+
+    def objective(mixture: Mixture) -> Array:
+        prior = jax.tree.map(lambda now, first, pull: pull * ((now - first) ** 2).sum(), mixture, UNCALIBRATED, _PRIOR)
+        return (jax.vmap(surprise, (None, 0))(mixture, evidence) * shares).sum() + sum(prior) / len(labels)
+
+    optimizer = optax.adam(optax.cosine_decay_schedule(0.05, _STEPS))
+
+    def step(_: Array, state: tuple[Mixture, optax.OptState]) -> tuple[Mixture, optax.OptState]:
+        updates, moments = optimizer.update(jax.grad(objective)(state[0]), state[1])
+        return optax.apply_updates(state[0], updates), moments  # type: ignore[return-value]
+
+    return lax.fori_loop(0, _STEPS, step, (UNCALIBRATED, optimizer.init(UNCALIBRATED)))[0]

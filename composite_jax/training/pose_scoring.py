@@ -1,0 +1,62 @@
+"""Training the pose scorer. It sees rotated shapes, which the backbones never do."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array, lax
+
+from composite_jax import geometry
+from composite_jax.data.augment import Augmentation
+from composite_jax.data.dataset import Split
+from composite_jax.geometry.rotations import CUBE_TURNS
+from composite_jax.models.network import Batch
+from composite_jax.posing import views
+from composite_jax.posing.scorer import PoseScorer, scorer_loss
+
+_BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _MOST_SHAPES = 32, 20, 300, 8000, 20_000
+_RATE, _DECAY = 4e-3, 0.2
+# The frame behind each pose that a shape is shown in: its own, the two candidates, and a random one.
+_FRAMES = np.array([0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 3])
+
+
+def new_scorer(classes: int, seed: int) -> Any:
+    return jax.jit(PoseScorer(classes).init)(jax.random.key(seed), np.zeros(views.VIEW_SIZE, np.float32))
+
+
+def train_scorer(shapes: Split, augmentation: Augmentation, classes: int, seed: int) -> Any:
+    """The variables of a `PoseScorer`, for which the poses of training are those that `augmentation` gives."""
+    shapes = shapes.thinned(_MOST_SHAPES)
+    data = {name: shapes.arrays[name][shapes.rows, : views.VIEW_POINTS] for name in ("points", "normals")}
+    steps = int(np.clip(_EPOCHS * len(shapes) // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
+    optimizer = optax.adamw(optax.warmup_cosine_decay_schedule(0, _RATE, steps // 20, steps), weight_decay=_DECAY)
+    augmentation = dataclasses.replace(augmentation, shift=0.0)
+
+    @jax.jit
+    def fit(scorer: Any, data: Batch, labels: Array, key: Array) -> Any:
+        def step(state: tuple[Any, Any], key: Array) -> tuple[tuple[Any, Any], None]:
+            keys = jax.random.split(key, _BATCH + 1)
+            rows = jax.random.randint(keys[0], (_BATCH,), 0, len(labels))
+            clouds = {name: values[rows] for name, values in data.items()}
+            pictures = jax.vmap(lambda key, cloud: _pictures(key, cloud, augmentation))(keys[1:], clouds)
+            gradients = jax.grad(lambda v: scorer_loss(PoseScorer(classes).apply(v, pictures), labels[rows]))(state[0])  # type: ignore[arg-type]
+            updates, moments = optimizer.update(gradients, state[1], state[0])
+            return (optax.apply_updates(state[0], updates), moments), None
+
+        return lax.scan(step, (scorer, optimizer.init(scorer)), jax.random.split(key, steps))[0][0]
+
+    return jax.device_get(fit(new_scorer(classes, seed), data, shapes.column("labels"), jax.random.key(seed)))
+
+
+def _pictures(key: Array, cloud: Batch, augmentation: Augmentation) -> Array:
+    """Views `[K, VIEW_SIZE]` of one cloud: in a pose of training, and then in others that a search would meet."""
+    augment_key, frame_key, turn_key = jax.random.split(key, 3)
+    cloud = augmentation(augment_key, cloud)
+    found = views.candidate_frames(cloud["points"], cloud["normals"])
+    frames = jnp.concatenate([jnp.eye(3)[None], found, geometry.random_rotation(frame_key, (1,))])
+    pictures = jax.vmap(views.view, (None, None, 0))(cloud["points"], cloud["normals"], frames)
+    turns = jax.random.randint(turn_key, _FRAMES.shape, (_FRAMES == 0).astype(int), len(CUBE_TURNS))
+    return views.turned_views(pictures[_FRAMES], turns.at[0].set(0))
