@@ -24,8 +24,13 @@ def _output(name: str) -> Path:
     return Path(name)
 
 
-def train(config: ConfigDict, workdir: str | None) -> int:
-    print(cj.train(config, workdir))
+def train(config: ConfigDict, workdir: str | None, **job: str | None) -> int:
+    from composite_jax import cluster
+
+    with cluster.joined(**job):
+        run = cj.train(config, workdir)
+    if cluster.is_leader():
+        print(run)
     return 0
 
 
@@ -61,7 +66,7 @@ def export(workdir: str, output: str) -> int:
 
 
 COMMANDS = {
-    "train": Command(train, ("config",), ("workdir",)),
+    "train": Command(train, ("config",), ("workdir", "cluster", "processes", "process")),
     "evaluate": Command(evaluate, ("workdir",), ("data", "rotation")),
     "predict": Command(predict, ("workdir",), ("output", "head", "category"), takes_files=True),
     "embed": Command(embed, ("workdir", "output"), takes_files=True),

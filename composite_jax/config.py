@@ -66,6 +66,11 @@ _DEFAULTS = {
         "decay_vectors": True,
         "clip_norm": 0.0,
         "kernels": "auto",
+        "precision": "float32",
+        "accumulate": 1,
+        "rematerialise": False,
+        "shard_state": False,
+        "checkpoint_minutes": 5.0,
     },
     "test": {"rotations": "none,so3", "passes": 1},
 }
@@ -76,10 +81,12 @@ _POSITIVE = (
     "data.points",
     "train.epochs",
     "train.batch_size",
+    "train.accumulate",
     "train.learning_rate",
 )
 _NOT_NEGATIVE = (
     "train.balance",
+    "train.checkpoint_minutes",
     "seed",
     "train.weight_decay",
     "train.clip_norm",

@@ -14,6 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
+from tqdm.auto import tqdm
+
+from composite_jax import cluster
 
 BATCH_AXIS = "batch"
 _WEIGHTS_IN_CACHE = 50_000_000  # A larger network is better off reading its weights once for several clouds.
@@ -34,6 +37,12 @@ def on_each_device(fn: Callable[..., Any], *batched: Any) -> Any:
         return fn(*batched)
     split = PartitionSpec(BATCH_AXIS)
     return jax.shard_map(fn, in_specs=split, out_specs=split, axis_names={BATCH_AXIS}, check_vma=False)(*batched)
+
+
+def on_every_device(tree: T) -> T:
+    """Whole copies, inside a compiled function, of arrays that may be split."""
+    mesh = jax.sharding.get_abstract_mesh()
+    return lax.with_sharding_constraint(tree, PartitionSpec()) if BATCH_AXIS in mesh.auto_axes else tree
 
 
 def map_clouds(fn: Callable[..., Any], *batched: Any) -> Any:
@@ -85,6 +94,18 @@ class Inference:
         for results in itertools.chain(alone, in_threads(run, blocks)):
             self._compiled = True
             yield from results
+
+    def over_all(
+        self, variables: Any, example: Callable[[int], Any], count: int, activity: str, keep: Callable = lambda x: x
+    ) -> Any:
+        """What `keep` takes from the results of `count` examples, stacked. The processes of a job share the work."""
+
+        def share(rows: np.ndarray) -> Any:
+            results = map(keep, self(variables, map(example, rows.tolist())))
+            shown = tqdm(results, activity, len(rows), leave=False, delay=1, disable=not cluster.is_leader() or None)
+            return jax.tree.map(lambda *values: np.stack(values), *shown)
+
+        return cluster.shared_out(share, count)
 
     def _run(self, job: tuple[Any, list[Any]], piece: int) -> list[Any]:
         variables, block = job

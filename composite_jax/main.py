@@ -4,9 +4,11 @@ Usage: composite-jax [COMMAND] [FLAGS]    (or: python -m composite_jax.main)
 
   train (the default)   Train, or resume, and print the test scores.
       --config=NAME[:VARIANTS]   a bundled config ({configs}) or a file
-      --workdir=DIR              the run folder (default: runs/NAME)
+      --workdir=DIR              the run folder or a bucket's URL (default: runs/NAME)
       --config.KEY=VALUE         any setting, such as --config.data.path, --config.train.epochs,
                                  --config.train.batch_size or --config.seed
+      --cluster=slurm|tpu        join a job of several processes; or name process 0 yourself:
+      --cluster=HOST:PORT --processes=N --process=I
 
   evaluate              Print a run's test scores as JSON.
       --workdir=DIR [--data=PATH] [--rotation=none,up,k90,k45,so3]

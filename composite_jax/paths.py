@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import BinaryIO
 
 
 def cache_root() -> Path:
@@ -10,9 +11,17 @@ def cache_root() -> Path:
     return Path(os.environ.get("COMPOSITE_JAX_CACHE") or general / "composite_jax").expanduser().absolute()
 
 
+def write_through(file: BinaryIO, contents: bytes) -> None:
+    """All the way to the disk, which a machine that is switched off would otherwise not reach."""
+    file.write(contents)
+    file.flush()
+    os.fsync(file.fileno())
+
+
 def replace_bytes(path: Path, contents: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(contents)
+    with partial.open("wb") as file:
+        write_through(file, contents)
     partial.replace(path)
 
 

@@ -12,10 +12,20 @@ from composite_jax.data.dataset import DataInfo
 from composite_jax.errors import InputError
 from composite_jax.paths import replace_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # The data is compared by content, so it may move.
-_MAY_CHANGE = ("name", "data.path", "train.epochs", "train.kernels")
+_MAY_CHANGE = (
+    "name",
+    "data.path",
+    "train.epochs",
+    "train.kernels",
+    "train.precision",
+    "train.accumulate",
+    "train.rematerialise",
+    "train.shard_state",
+    "train.checkpoint_minutes",
+)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -39,7 +49,7 @@ def read_run(workdir: Path) -> tuple[ConfigDict, DataInfo]:
 
 def check_resumable(workdir: Path, config: ConfigDict, info: DataInfo | None = None) -> None:
     """Refuses to continue the run in `workdir`, if there is one, with other settings or other data."""
-    if not (workdir / "run.json").exists():
+    if not ((workdir / "run.json").exists() and (workdir / "config.json").exists()):
         return
     earlier, earlier_info = read_run(workdir)
     before, now = flatten(earlier), flatten(config)
@@ -53,8 +63,9 @@ def check_resumable(workdir: Path, config: ConfigDict, info: DataInfo | None = N
 
 
 def describe_run(workdir: Path, config: ConfigDict, info: DataInfo) -> None:
+    """`run.json` comes first, since it marks the folder as ours."""
     settings = config.to_dict()
     if config.data.path:
         settings["data"]["path"] = str(Path(config.data.path).expanduser().resolve())
-    write_json(workdir / "config.json", settings)
     write_json(workdir / "run.json", {"format_version": FORMAT_VERSION, "data": dataclasses.asdict(info)})
+    write_json(workdir / "config.json", settings)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from composite_jax import models, recipes
+from composite_jax.checkpoints import Checkpoints
 from composite_jax.config import make_config
 from composite_jax.data.dataset import DataInfo
 from composite_jax.kernels.choice import OLDEST_JAX
@@ -66,6 +67,11 @@ def tiny_config(pack, **changes):
         "train.batch_size": 8,
     }
     return make_config(settings | {key.replace("__", "."): value for key, value in changes.items()})
+
+
+def last_variables(workdir):
+    with Checkpoints(workdir) as checkpoints:
+        return checkpoints.variables(checkpoints.latest)
 
 
 def records(workdir):

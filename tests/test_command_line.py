@@ -30,6 +30,8 @@ def test_help_lists_the_commands_without_importing_jax():
         ("--config=demo stray", "no argument 'stray'"),
         ("--config=custom", "--config.data.path"),
         ("--config=demo --config.train.kernels=pallas", "Pallas kernels need"),
+        ("--config=demo --cluster=127.0.0.1:1", "--processes=N"),
+        ("--config=demo --process=0", "--cluster=slurm"),
         ("predict --workdir=run", "needs files"),
         ("duplicates .", "no shape files"),
         ("evaluate --workdir=/no/where", "not a run folder"),

@@ -13,6 +13,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from filelock import FileLock
+
 from composite_jax.errors import InputError
 from composite_jax.log import logger
 from composite_jax.paths import cache_root, replace_text
@@ -21,6 +23,12 @@ from composite_jax.paths import cache_root, replace_text
 def download(name: str, urls: Sequence[str]) -> Path:
     """The archive from the first of `urls` that delivers one. It is fetched only once."""
     folder = cache_root() / "downloads"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / f"{name}.lock"):
+        return _download(name, urls, folder)
+
+
+def _download(name: str, urls: Sequence[str], folder: Path) -> Path:
     receipt = folder / f"{name}-{hashlib.sha256(str(urls).encode()).hexdigest()[:8]}.txt"
     if receipt.is_file() and (archive := folder / receipt.read_text(encoding="utf-8")).is_file():
         return archive
@@ -43,7 +51,7 @@ def download(name: str, urls: Sequence[str]) -> Path:
         logger.warning("%s did not deliver an archive.", url)
         archive.unlink()
     raise InputError(
-        f"Could not download {name}. Fetch {' or '.join(urls)} on another machine, "
+        f"Could not download {name}. Try again, or fetch {' or '.join(urls)} on another machine "
         "and pass the archive or its folder as --config.data.path=PATH."
     )
 

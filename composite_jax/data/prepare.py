@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import hashlib
 import os
 import shutil
@@ -24,7 +25,7 @@ from composite_jax.paths import cache_root
 
 
 def prepare_dataset(
-    name: str, path: str, preprocessor: Preprocessor, up_axis: str = "auto", part_labels: str = ""
+    name: str, path: str, preprocessor: Preprocessor, up_axis: str = "auto", part_labels: str = "", verify: bool = True
 ) -> Dataset:
     """Opens the cached data set, preparing it first if it is new or its files have changed.
 
@@ -34,6 +35,7 @@ def prepare_dataset(
         preprocessor: its `normals` may be `auto`: `oriented` if the shapes have normals, else `estimated`.
         up_axis: replaces the data set's own, unless it is `auto`.
         part_labels: the per-point column to learn, in a folder of files.
+        verify: whether to read the cache through, and compare its checksums.
     """
     entry = choose("data.name", name, DATASETS)
     choose("data.normals", preprocessor.normals, dict.fromkeys(["auto", "estimated", "oriented", "given"]))
@@ -43,22 +45,34 @@ def prepare_dataset(
     folder, stamp = cache_root() / "prepared" / f"{name}-{key}", _stamp(location)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
-        dataset = store.open_store(folder, stamp)
+        dataset = store.open_store(folder, stamp, verify)
         if dataset is None:
             logger.info("Preparing %s in %s", location or name, folder)
             # Unlinked, not overwritten: a run that has the old files mapped keeps them.
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
-            with _parsed(entry, location, folder, Wanted(preprocessor.scalars, part_labels)) as source:
+            wanted = Wanted(preprocessor.scalars, part_labels)
+            with _removed_if_full(folder), _parsed(entry, location, folder, wanted) as source:
                 if preprocessor.normals == "auto":
                     mode = "oriented" if source.has_normals else "estimated"
                     preprocessor = dataclasses.replace(preprocessor, normals=mode)
                 store.write_store(folder, source, preprocessor, stamp)
-            dataset = store.open_store(folder, stamp)
+            dataset = store.open_store(folder, stamp, verify=False)
     assert dataset is not None
     if up_axis == "auto":
         return dataset
     return dataclasses.replace(dataset, info=dataclasses.replace(dataset.info, up_axis=up_axis))
+
+
+@contextlib.contextmanager
+def _removed_if_full(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        shutil.rmtree(folder)
+        raise InputError(f"{folder.parent} is full. Free some space, or set COMPOSITE_JAX_CACHE elsewhere.") from error
 
 
 def _find(name: str, entry: Catalogued, path: str) -> Path | None:

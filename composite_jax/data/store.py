@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
 import zlib
@@ -22,7 +23,7 @@ from composite_jax.log import logger
 from composite_jax.paths import replace_text
 
 # Raise this whenever the layout, the preprocessing or a parser's output changes.
-VERSION = 4
+VERSION = 5
 
 
 def write_store(folder: Path, source: Source, preprocessor: Preprocessor, stamp: str) -> None:
@@ -49,10 +50,18 @@ def write_store(folder: Path, source: Source, preprocessor: Preprocessor, stamp:
         _scalar_scales(_open_split(folder, "train", splits["train"])),
         digest,
     )
-    replace_text(
-        folder / "index.json",
-        json.dumps({"stamp": stamp, "split_here": source.test is None, "info": dataclasses.asdict(info), **splits}),
-    )
+    index = {"stamp": stamp, "split_here": source.test is None, "info": dataclasses.asdict(info), **splits}
+    replace_text(folder / "index.json", json.dumps(index | {"checksums": _checksums(folder)}))
+
+
+def _checksums(folder: Path) -> dict[str, int]:
+    def checksum(path: Path) -> int:
+        with path.open("rb") as file:
+            blocks = iter(functools.partial(file.read, 2**22), b"")
+            return functools.reduce(lambda total, block: zlib.crc32(block, total), blocks, 0)
+
+    paths = sorted(folder.glob("*.bin"))
+    return dict(zip((path.name for path in paths), in_threads(checksum, paths), strict=True))
 
 
 def _scalar_scales(split: Split) -> list[float]:
@@ -68,13 +77,15 @@ def _renumber_parts(file: Path, shapes: int, labels: list[int]) -> None:
             parts[:] = np.searchsorted(labels, parts)
 
 
-def open_store(folder: Path, stamp: str) -> Dataset | None:
+def open_store(folder: Path, stamp: str, verify: bool) -> Dataset | None:
     """None if the store is absent, damaged, or was made from a source with another `stamp`."""
     try:
         index = json.loads((folder / "index.json").read_text(encoding="utf-8"))
         if index["stamp"] != stamp:
             logger.info("The data has changed since it was prepared.")
             return None
+        if verify and index["checksums"] != _checksums(folder):
+            raise ValueError("checksums differ")
         train, test = (_open_split(folder, name, index[name]) for name in ("train", "test"))
         dataset = Dataset(DataInfo(**index["info"]), train, test, index["split_here"])
     except (OSError, ValueError, KeyError):

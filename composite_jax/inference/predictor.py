@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -23,8 +22,8 @@ from composite_jax.errors import InputError, choose, naming
 from composite_jax.log import logger
 from composite_jax.models.build import OwnBackbones, build_network
 from composite_jax.models.network import Batch, Network, Variables
-from composite_jax.posing.any_pose import HEAD, Model, best_model
-from composite_jax.run_folder import read_run
+from composite_jax.posing.any_pose import HEAD, Model
+from composite_jax.trained import open_run
 
 ShapeLike = ArrayLike | Shape | str | os.PathLike
 _QUERIES_AT_ONCE = 4096
@@ -32,10 +31,10 @@ _QUERIES_AT_ONCE = 4096
 
 def load(workdir: str | os.PathLike, backbones: OwnBackbones = None) -> "Predictor":
     """The best checkpoint of a run. `backbones` are the modules of your own that it was trained with."""
-    config, info = read_run(Path(workdir))
+    config, info, model = open_run(workdir)
     if config.model.se3.frames.startswith("pca"):
         config.model.se3.test_frames = 4  # Exactly invariant, whatever number the run was scored with.
-    return Predictor(build_network(config, info, backbones), best_model(Path(workdir)), info)
+    return Predictor(build_network(config, info, backbones), model, info)
 
 
 class Prediction(NamedTuple):

@@ -41,6 +41,7 @@ class Composite(nn.Module):
         decoder_width: if positive, the heads label every point, from each branch's decoded features.
         categories: if positive, a segmenter's heads are also told which of so many categories the shape has.
         implementation: of the operations that have kernels; see `kernels.choose_implementation`.
+        rematerialise: whether the backbones' blocks are computed twice in training, to save memory.
     """
 
     head: Head
@@ -52,6 +53,7 @@ class Composite(nn.Module):
     decoder_width: int = 0
     categories: int = 0
     implementation: str = "auto"
+    rematerialise: bool = False
 
     def setup(self) -> None:
         self.join = Fusion(self.fusion)
@@ -96,7 +98,8 @@ class Composite(nn.Module):
             normals = jax.vmap(geometry.estimate_normals)(points)
         chex.assert_equal_shape([points, normals])
         count, per_point = points.shape[1], self.decoder_width > 0
-        clouds = Clouds(jnp.asarray(points), jnp.asarray(normals), scalars, {}, per_point, self.implementation)
+        options = per_point, self.implementation, self.rematerialise
+        clouds = Clouds(jnp.asarray(points), jnp.asarray(normals), scalars, {}, *options)
         if not ordered:
             order = jax.vmap(lambda cloud: geometry.farthest_point_sample(cloud, count, 0, self.implementation))(points)
             clouds = jax.tree.map(lambda values: gather_rows(values, order), clouds)

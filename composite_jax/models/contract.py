@@ -9,10 +9,11 @@ A backbone is any Flax module with `__call__(clouds: Clouds, train: bool) -> Enc
 
 import dataclasses
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from flax import linen as nn
 from flax import struct
 from jax import Array
 
@@ -40,6 +41,7 @@ class Clouds:
         found: neighbour lists that are already known, by the number of rows searched.
         per_point: whether the task is segmentation.
         implementation: of the operations that have kernels.
+        rematerialise: whether `block` trades time for memory.
     """
 
     points: Array
@@ -48,6 +50,15 @@ class Clouds:
     found: dict[int, Array] = struct.field(default_factory=dict)
     per_point: bool = struct.field(pytree_node=False, default=False)
     implementation: str = struct.field(pytree_node=False, default="auto")
+    rematerialise: bool = struct.field(pytree_node=False, default=False)
+
+    def block(self, module: nn.Module, *inputs: Any, train: bool) -> Array:
+        """`module(*inputs, train)`. With `rematerialise`, its inner values are computed again for the gradient."""
+
+        def call(module: nn.Module, *inputs: Any) -> Array:
+            return module(*inputs, train)
+
+        return (nn.remat(call) if self.rematerialise and train else call)(module, *inputs)
 
     def coordinates_and_scalars(self) -> Array:
         """`[B, N, 3 + S]`."""

@@ -7,9 +7,7 @@ import numpy as np
 from flax import serialization
 from jax import Array
 
-from composite_jax.checkpoints import Checkpoints
 from composite_jax.errors import InputError
-from composite_jax.log import logger
 from composite_jax.models.network import Batch, Network, Variables
 from composite_jax.paths import replace_bytes
 from composite_jax.posing.evidence import Evidence, gather_evidence
@@ -52,6 +50,11 @@ class AnyPose(NamedTuple):
 Model = tuple[Variables, AnyPose]
 
 
+def from_state(state: dict[str, Any]) -> AnyPose:
+    """The inverse of Flax's `to_state_dict`."""
+    return AnyPose(state["scorer"], state["threshold"], Mixture(**state["mixture"]))
+
+
 def write_any_pose(workdir: Path, step: int, head: AnyPose) -> None:
     """`step` is that of the checkpoint which it was fitted to."""
     replace_bytes(workdir / FILE, serialization.to_bytes({"step": step, "head": head}))
@@ -63,19 +66,6 @@ def read_any_pose(workdir: Path, step: int) -> AnyPose | None:
         return None
     try:
         stored = serialization.msgpack_restore((workdir / FILE).read_bytes())
-        head = AnyPose(**stored["head"] | {"mixture": Mixture(**stored["head"]["mixture"])})
-        return head if stored["step"] == step else None
+        return from_state(stored["head"]) if stored["step"] == step else None
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{workdir / FILE} is damaged. Delete it, and repeat the train command.") from error
-
-
-def best_model(workdir: Path) -> Model:
-    """The best checkpoint's variables, and the default head."""
-    with Checkpoints(workdir) as checkpoints:
-        variables, head = checkpoints.variables(checkpoints.best), read_any_pose(workdir, checkpoints.best)
-    if head is None:
-        logger.warning(
-            f"{workdir} has no {HEAD} head yet, so the joint head answers, which needs the poses of training. "
-            "Repeat the train command to add it."
-        )
-    return variables, head or AnyPose()

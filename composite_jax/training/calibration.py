@@ -6,6 +6,7 @@ import numpy as np
 import optax
 from jax import Array, lax
 
+from composite_jax import cluster
 from composite_jax.data.augment import Augmentation
 from composite_jax.data.dataset import Split
 from composite_jax.log import logger
@@ -43,7 +44,8 @@ def fit_head(
     held, families = held.thinned(_MOST_SHAPES), [augmentation.rotation]
     if head.scorer is not None:
         logger.info("Learning to recognise the poses of training.")
-        head, families = AnyPose(train_scorer(shapes, augmentation, network.classes, seed)), [*families, "k90", "so3"]
+        head = AnyPose(cluster.from_leader(lambda: train_scorer(shapes, augmentation, network.classes, seed)))
+        families += ["k90", "so3"]
     elif not calibrates:
         return head
     seen = [evaluator.evidence((variables, head.with_threshold(np.inf)), held, family) for family in families]

@@ -2,15 +2,14 @@
 
 import dataclasses
 import functools
+import operator
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
-from tqdm.auto import tqdm
 
 from composite_jax import geometry
 from composite_jax.data.dataset import DataInfo, Split
@@ -19,9 +18,9 @@ from composite_jax.devices import Inference
 from composite_jax.errors import InputError, choose
 from composite_jax.models.build import OwnBackbones, build_network
 from composite_jax.models.network import Batch, Network
-from composite_jax.posing.any_pose import HEAD, HEADS, Model, best_model
+from composite_jax.posing.any_pose import HEAD, HEADS, Model
 from composite_jax.posing.evidence import Evidence, turned
-from composite_jax.run_folder import read_run
+from composite_jax.trained import open_run
 from composite_jax.training.metrics import calibration_error, classification_scores, segmentation_scores
 
 Results = dict[str, dict[str, Any]]
@@ -75,9 +74,10 @@ class Evaluator:
         return np.asarray(_sample_rotations((len(split), passes), family, self._info.up))
 
     def _collect(self, wanted: str, model: Model, split: Split, rotations: np.ndarray) -> Any:
-        examples = (example | {"rotations": rotations[row], "row": row} for row, example in enumerate(split))
-        results = tqdm(self._inference(model, examples), "Evaluating", len(split), leave=False, delay=1, disable=None)
-        return jax.tree.map(lambda *rows: np.stack(rows), *(result[wanted] for result in results))
+        def example(row: int) -> dict[str, Any]:
+            return split.take(row) | {"rotations": rotations[row], "row": row}
+
+        return self._inference.over_all(model, example, len(split), "Evaluating", operator.itemgetter(wanted))
 
     def _answer(self, model: Model, batch: Batch) -> dict[str, Any]:
         (variables, head), network = model, self.network
@@ -136,10 +136,9 @@ def evaluate(
         backbones: the modules of your own that the run was trained with.
         frames: how many an SE(3) network takes; by default, the config's `model.se3.test_frames`.
     """
-    config, info = read_run(Path(workdir))
+    config, info, model = open_run(workdir)
     config.model.se3.test_frames = frames or config.model.se3.test_frames
     names = rotation_names(rotations or config.test.rotations)
-    model = best_model(Path(workdir))
     path = str(data or config.data.path)
     dataset = prepare_dataset(config.data.name, path, info.preprocessor, config.data.up_axis, config.data.part_labels)
     if not data and dataset.split_here and dataset.info.digest != info.digest:

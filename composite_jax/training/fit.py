@@ -1,110 +1,139 @@
 """The epochs of one run."""
 
-import contextlib
 import time
-from pathlib import Path
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 from tqdm.auto import tqdm
 
-from composite_jax import run_folder
-from composite_jax.checkpoints import Checkpoints
+from composite_jax import cluster
+from composite_jax.checkpoints import Contents
 from composite_jax.data.dataset import Dataset, epoch_batches
 from composite_jax.devices import batch_mesh
 from composite_jax.errors import TrainingError
 from composite_jax.log import logger
 from composite_jax.models.composite import BRANCHES
-from composite_jax.models.network import Network
+from composite_jax.models.network import Variables
 from composite_jax.training.calibration import unfitted_head
 from composite_jax.training.evaluation import Evaluator
 from composite_jax.training.frozen import embedded
 from composite_jax.training.metrics import main_score
 from composite_jax.training.pretrained import with_pretrained
-from composite_jax.training.steps import Stepper, TrainState
-from composite_jax.training.writers import MetricWriter
+from composite_jax.training.run_writer import RunWriter
+from composite_jax.training.stepper import Stepper
+from composite_jax.training.steps import TrainState, build_step
+from composite_jax.training.stopping import deferred_signals, stop
+
+History = dict[str, np.ndarray]  # Each score, and the `seconds`, for every step of an epoch so far.
 
 
 class Fit:
-    """Trains on a data set's training shapes, less those that it holds out for validation."""
+    """Trains on a data set's training `shapes`, less those that are `held` out for validation."""
 
-    def __init__(self, config: ConfigDict, network: Network, dataset: Dataset, evaluator: Evaluator) -> None:
-        self.config, self.network, self.info, self.evaluator = config, network, dataset.info, evaluator
+    def __init__(self, config: ConfigDict, dataset: Dataset, evaluator: Evaluator) -> None:
+        self._config, self._evaluator = config, evaluator
         self.shapes, self.held = dataset.train.hold_out(config.data.validation_fraction)
         if len(self.held) < config.data.min_validation:
             self.shapes, self.held = dataset.train.hold_out(0)
-        self.steps_per_epoch = len(self._batches(0))
-        self.stepper = Stepper(config, network, self.info.up, self.steps_per_epoch, batch_mesh())
-        self._unfitted_head = unfitted_head(network, self.stepper.step.augmentation)
+        self._inputs, self._validation_inputs = self.shapes, self.held
+        self._steps_per_epoch = len(self._batches(0))
+        self.step = build_step(config, evaluator.network, dataset.info.up, self._steps_per_epoch)
+        self._stepper = Stepper(config, self.step, self._steps_per_epoch, batch_mesh())
+        self._unfitted_head = unfitted_head(evaluator.network, self.step.augmentation)
 
-    def run(self, folder: Path, checkpoints: Checkpoints) -> None:
-        state = self._first_state(checkpoints)
-        step, total = int(state.step), self.config.train.epochs * self.steps_per_epoch
-        parameters = sum(leaf.size for leaf in jax.tree.leaves(state.variables["params"]))
+    def run(self, writer: RunWriter) -> None:
+        """From the latest checkpoint to the last step."""
+        saved = writer.open() or cluster.from_leader(self._first_contents)
+        step, total = saved["step"], self._config.train.epochs * self._steps_per_epoch
+        parameters = sum(leaf.size for leaf in jax.tree.leaves(saved["variables"]["params"]))
         logger.info(
-            f"Training {parameters:,} parameters on {len(self.shapes):,} shapes, with {len(self.held):,} for "
-            f"validation, in {folder}: step {step:,} of {total:,} on {jax.device_count()} x {jax.default_backend()}."
+            f"Training {parameters:,} parameters on {len(self.shapes):,} shapes and validating on {len(self.held):,}, "
+            f"in {writer.workdir}: step {step:,} of {total:,} on {jax.device_count()} x {jax.default_backend()}."
         )
-        constant = self.network.module.frozen and self.stepper.step.augmentation.changes_nothing
-        if constant and not self.info.segments and step < total:
-            self.shapes, self.held = embedded(self.network, jax.device_get(state.variables), [self.shapes, self.held])
-        with contextlib.ExitStack() as stack:
-            progress = stack.enter_context(tqdm(desc="Training", total=total, initial=step, unit="step", smoothing=0.1))
-            writer = None
-            for epoch in range(step // self.steps_per_epoch, self.config.train.epochs):
-                state, record = self._epoch(state, epoch, progress)
-                score = self._validate(state, record)
-                # Only now is there a run to protect: settings that fail within one epoch can simply be corrected.
-                if writer is None:
-                    run_folder.describe_run(folder, self.config, self.info)
-                    writer = stack.enter_context(MetricWriter(folder, step))
-                writer.write(record)
-                checkpoints.save(int(state.step), state.variables, state.optimizer, score)
-                progress.set_postfix(epoch=epoch + 1, loss=record["loss"], validation=score)
-        checkpoints.flush()
+        if step == total:
+            return
+        network = self._evaluator.network
+        if network.module.frozen and self.step.augmentation.changes_nothing and not network.part_offsets:
+            self._inputs, self._validation_inputs = embedded(network, saved["variables"], [self.shapes, self.held])
+        state, history = self._restored(saved), saved.get("epoch", {})
+        del saved
+        progress = tqdm(desc="Training", total=total, initial=step, smoothing=0.1, disable=not cluster.is_leader())
+        with progress, deferred_signals() as signals:
+            for epoch in range(step // self._steps_per_epoch, self._config.train.epochs):
+                state, history = self._epoch(state, epoch, history, writer, progress, signals), {}
+            writer.flush()
+        if signal := cluster.largest(max(signals, default=0))[0]:
+            stop(signal, total)
+
+    def _epoch(
+        self, state: TrainState, epoch: int, history: History, writer: RunWriter, progress: tqdm, signals: list[int]
+    ) -> TrainState:
+        """What remains of it after `history`."""
+        started, batches = time.monotonic(), self._batches(epoch)[len(history.get("loss", ())) :]
+        for state, scores in self._stepper.run(state, self._inputs, batches):  # noqa: B020
+            _require_finite("loss", scores, epoch)
+            count = len(scores["loss"])
+            scores["seconds"] = np.full(count, (time.monotonic() - started) / count, np.float32)
+            history = {name: np.concatenate([history.get(name, new[:0]), new]) for name, new in scores.items()}
+            progress.update(count)
+            signal, overdue = cluster.largest(max(signals, default=0), writer.overdue)
+            ends_epoch = len(history["loss"]) == self._steps_per_epoch
+            if ends_epoch or signal or overdue:
+                step, contents = int(state.step), _contents(cluster.on_host(state))
+                _require_finite("weights", contents["variables"], epoch)
+                record, score = None, None
+                if ends_epoch:
+                    record, score = self._record(epoch, step, history, contents["variables"])
+                    progress.set_postfix(epoch=epoch + 1, loss=record["loss"], validation=score)
+                    (signal,) = cluster.largest(max(signals, default=0))
+                contents |= {} if ends_epoch else {"epoch": history}
+                writer.save(step, contents, record, score, now=bool(signal or overdue))
+                if signal:
+                    progress.close()
+                    stop(signal, step)
+            started = time.monotonic()
+        return state
 
     def _batches(self, epoch: int) -> np.ndarray:
-        labels, train = self.shapes.column("labels"), self.config.train
+        labels, train = self.shapes.column("labels"), self._config.train
         return epoch_batches(
-            labels, train.batch_size, [self.config.seed, epoch], train.min_steps_per_epoch, train.balance
+            labels, train.batch_size, [self._config.seed, epoch], train.min_steps_per_epoch, train.balance
         )
 
-    def _first_state(self, checkpoints: Checkpoints) -> TrainState:
-        step = checkpoints.latest
-        if step is None:
-            state = self.stepper.new_state(self.shapes)
-            return self.stepper.place(state._replace(variables=with_pretrained(state.variables, self.config.model)))
-        variables = checkpoints.variables(step)
-        optimizer = checkpoints.optimizer(step, jax.eval_shape(self.stepper.step.optimizer.init, variables["params"]))
-        return self.stepper.place(TrainState(jax.numpy.int32(step), variables, optimizer))
+    def _first_contents(self) -> Contents:
+        state = self._stepper.new_state(self.shapes)
+        return _contents(state._replace(variables=with_pretrained(state.variables, self._config.model))) | {"step": 0}
 
-    def _epoch(self, state: TrainState, epoch: int, progress: tqdm) -> tuple[TrainState, dict[str, float]]:
-        started, history = time.monotonic(), []
-        for state, scores in self.stepper.run(state, self.shapes, self._batches(epoch)):  # noqa: B007, B020
-            _require_finite("loss", scores, epoch)
-            history.append(scores)
-            progress.update(len(scores["loss"]))
-        _require_finite("weights", jax.device_get(state.variables), epoch)
-        means = {name: float(np.concatenate([scores[name] for scores in history]).mean()) for name in history[0]}
-        seconds = round(time.monotonic() - started, 3)
-        return state, {"epoch": epoch + 1, "step": int(state.step), **means, "seconds": seconds}
+    def _restored(self, saved: Contents) -> TrainState:
+        layout = jax.tree.structure(jax.eval_shape(self.step.optimizer.init, saved["variables"]["params"]))
+        optimizer = jax.tree.unflatten(layout, saved["optimizer"]["leaves"])
+        state = TrainState(np.int32(saved["step"]), saved["variables"], optimizer)  # type: ignore[arg-type]
+        return self._stepper.place(jax.tree.map(np.asarray, state))
 
-    def _validate(self, state: TrainState, record: dict[str, float]) -> float | None:
-        """Adds each head's score, in the poses of training, to `record`, and returns the one that ranks checkpoints."""
+    def _record(
+        self, epoch: int, step: int, history: History, variables: Variables
+    ) -> tuple[dict[str, float], float | None]:
+        """An epoch's line, with the paper's heads scored in the poses of training, and the score that ranks it."""
+        record = {"epoch": epoch + 1, "step": step, **{name: float(values.mean()) for name, values in history.items()}}
+        record["seconds"] = round(float(history["seconds"].sum()), 3)
         if not len(self.held):
-            return None
-        model = jax.device_get(state.variables), self._unfitted_head
-        scores = self.evaluator(model, self.held, self.config.augment.rotation)
-        name = main_score(scores)
-        record[f"validation_{name}"] = scores[name]
-        record |= {f"validation_{name}_{head}": s[name] for head, s in scores["heads"].items() if head in BRANCHES}
-        return scores[name]
+            return record, None
+        model, rotation = (variables, self._unfitted_head), self._config.augment.rotation
+        heads = self._evaluator(model, self._validation_inputs, rotation)["heads"]
+        name = main_score(heads["joint"])
+        record[f"validation_{name}"] = heads["joint"][name]
+        record |= {f"validation_{name}_{head}": heads[head][name] for head in BRANCHES if head in heads}
+        return record, heads["joint"][name]
+
+
+def _contents(state: TrainState) -> Contents:
+    return {"variables": state.variables, "optimizer": {"leaves": jax.tree.leaves(state.optimizer)}}
 
 
 def _require_finite(what: str, arrays: object, epoch: int) -> None:
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(arrays)):
-        kept = f"The checkpoint of epoch {epoch} is kept." if epoch else "Nothing was saved."
         raise TrainingError(
-            f"Non-finite {what} in epoch {epoch + 1}. {kept} Try a lower train.learning_rate, or train.clip_norm."
+            f"Non-finite {what} in epoch {epoch + 1}. Any earlier checkpoints are kept. Try a lower "
+            "train.learning_rate, or train.clip_norm."
         )

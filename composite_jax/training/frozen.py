@@ -1,7 +1,6 @@
 """Embeddings that are computed once, for training heads on frozen backbones."""
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from composite_jax.data.dataset import Split
 from composite_jax.devices import Inference
@@ -13,8 +12,7 @@ def embedded(network: Network, variables: Variables, splits: list[Split]) -> lis
     embed = Inference(lambda variables, batch: network.infer(variables, batch).embeddings)
 
     def one(split: Split) -> Split:
-        rows = list(tqdm(embed(variables, split), "Embedding", len(split), leave=False, unit="shape", disable=None))
-        arrays = {branch: np.stack([row[branch] for row in rows]) for branch in network.module.branches}
+        arrays = embed.over_all(variables, split.take, len(split), "Embedding")
         names, groups = ([values[row] for row in split.rows] for values in (split.names, split.groups))
         return Split(arrays | {"labels": split.column("labels")}, names, groups, np.arange(len(split)))
 

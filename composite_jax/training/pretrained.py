@@ -6,13 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from composite_jax.checkpoints import Checkpoints
+from composite_jax.buckets import is_bucket
 from composite_jax.errors import InputError, naming
 from composite_jax.models.composite import BRANCHES
 from composite_jax.models.network import Variables
 from composite_jax.models.torch_weights import backbone_from_torch
-from composite_jax.run_folder import read_run
 from composite_jax.torch_files import load_state_dict
+from composite_jax.trained import open_run
 
 
 def with_pretrained(variables: Variables, settings: Any) -> Variables:
@@ -23,12 +23,12 @@ def with_pretrained(variables: Variables, settings: Any) -> Variables:
             continue
         path, fresh = Path(source).expanduser(), _branch_of(variables, branch)
         with naming(f"model.{branch}_weights={source}"):
-            if not path.exists():
+            if not (is_bucket(source) or path.exists()):
                 raise InputError("there is no such file or run folder.")
             loaded = (
-                _from_run(path, name, fresh)
-                if path.is_dir()
-                else backbone_from_torch(name, load_state_dict(path), fresh)
+                backbone_from_torch(name, load_state_dict(path), fresh)
+                if path.is_file()
+                else _from_run(source if is_bucket(source) else path, name, fresh)
             )
         variables = {
             kind: tree | {branch: loaded[kind]} if kind in loaded else tree for kind, tree in variables.items()
@@ -40,13 +40,12 @@ def _branch_of(variables: Variables, branch: str) -> Variables:
     return {kind: tree[branch] for kind, tree in variables.items() if branch in tree}
 
 
-def _from_run(workdir: Path, name: str, fresh: Variables) -> Variables:
-    config, _ = read_run(workdir)
+def _from_run(workdir: Path | str, name: str, fresh: Variables) -> Variables:
+    config, _, (variables, _) = open_run(workdir, needs_head=False)
     branch = next((branch for branch in BRANCHES if config.model[branch] == name), None)
     if branch is None:
         raise InputError(f"that run has no {name}, only {' and '.join(filter(None, map(config.model.get, BRANCHES)))}.")
-    with Checkpoints(workdir) as checkpoints:
-        loaded = _branch_of(checkpoints.variables(checkpoints.best), branch)
+    loaded = _branch_of(variables, branch)
     if jax.tree.map(np.shape, loaded) != jax.tree.map(np.shape, fresh):
         raise InputError(f"that run's {name} has other layers: it was trained for another task or with other inputs.")
     return loaded

@@ -1,30 +1,25 @@
-"""The pure training step, and the object that runs it on a device mesh."""
+"""The pure training step."""
 
 import dataclasses
-import time
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import Array, lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from ml_collections import ConfigDict
 
 from composite_jax.data.augment import Augmentation
-from composite_jax.data.dataset import Split
-from composite_jax.devices import BATCH_AXIS, on_each_device
-from composite_jax.errors import InputError
+from composite_jax.devices import on_each_device, on_every_device
+from composite_jax.errors import choose
 from composite_jax.models.composite import BRANCHES
 from composite_jax.models.network import Batch, Network, Variables
 from composite_jax.training.losses import composite_loss
 from composite_jax.training.optimizers import build_optimizer
 
 Scores = dict[str, Array]
-_MOST_STEPS_PER_CALL = 32
-_SECONDS_PER_CALL = 12.0
+# For products that name no precision of their own, as those of geometry and statistics do.
+_PRECISIONS = {"float32": None, "bfloat16": "BF16_BF16_F32"}
 
 
 class TrainState(NamedTuple):
@@ -35,12 +30,19 @@ class TrainState(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class TrainStep:
-    """One update. All its randomness follows from the seed and the step's number."""
+    """One update. All its randomness follows from the seed and the step's number.
+
+    Attributes:
+        parts: into how many a batch is split, to go through the network one after another.
+        precision: a key of `_PRECISIONS`.
+    """
 
     network: Network
     optimizer: optax.GradientTransformation
     augmentation: Augmentation
     loss_settings: Any
+    parts: int = 1
+    precision: str = "float32"
 
     def init(self, key: Array, batch: Batch) -> TrainState:
         variables = self.network.init(key, batch)
@@ -53,20 +55,12 @@ class TrainStep:
             augment = jax.vmap(lambda key, cloud: self.augmentation(key, cloud, self.network.points))
             clouds = {name: values for name, values in batch.items() if name != "labels"}
             batch = batch | on_each_device(augment, jax.random.split(augment_key, len(batch["labels"])), clouds)
-        targets = batch.get("parts", batch["labels"])
-
-        def objective(params: Any) -> tuple[Array, tuple[Scores, Variables]]:
-            outputs, statistics, diagnostics = self.network.train(
-                state.variables | {"params": params}, batch, model_key
-            )
-            scores = diagnostics | {"accuracy": (outputs.logits.argmax(-1) == targets).mean()}
-            return composite_loss(outputs.heads, targets, self.loss_settings), (scores, statistics)
-
-        params = state.variables["params"]
-        (loss, (scores, statistics)), gradients = jax.value_and_grad(objective, has_aux=True)(params)
-        updates, optimizer = self.optimizer.update(gradients, state.optimizer, params)
-        variables = state.variables | statistics | {"params": optax.apply_updates(params, updates)}
-        return TrainState(state.step + 1, variables, optimizer), scores | {"loss": loss}
+        with jax.default_matmul_precision(_PRECISIONS[self.precision]):
+            differentiate = self._gradients if self.parts == 1 else self._accumulated
+            gradients, variables, scores = differentiate(state.variables, batch, model_key)
+        updates, optimizer = self.optimizer.update(gradients, state.optimizer, variables["params"])
+        variables = variables | {"params": optax.apply_updates(variables["params"], updates)}
+        return TrainState(state.step + 1, variables, optimizer), scores
 
     def repeat(self, state: TrainState, batches: Batch, count: Array, key: Array) -> tuple[TrainState, Scores]:
         """Steps through the first `count` of `batches` `[S, B, ...]`, and returns their scores, `[S]` each."""
@@ -80,50 +74,42 @@ class TrainStep:
         blank = {name: jnp.zeros(len(batches["labels"])) for name in step.eval_shape(state, count)[1]}
         return lax.fori_loop(jnp.int32(0), count, one, (state, blank))
 
+    def _gradients(self, variables: Variables, batch: Batch, key: Array) -> tuple[Any, Variables, Scores]:
+        """Also the variables with their new running statistics, and the scores."""
+        targets = batch.get("parts", batch["labels"])
 
-class Stepper:
-    """Runs steps with the state on every device of `mesh` and each batch split among them.
+        def objective(params: Any) -> tuple[Array, tuple[Scores, Variables]]:
+            # Left alone, XLA might answer sharded weights by splitting the activations' channels instead.
+            whole = variables | {"params": on_every_device(params)}
+            outputs, statistics, diagnostics = self.network.train(whole, batch, key)
+            scores = diagnostics | {"accuracy": (outputs.logits.argmax(-1) == targets).mean()}
+            return composite_loss(outputs.heads, targets, self.loss_settings), (scores, statistics)
 
-    Many steps go into one call: a CPU maps its temporary memory afresh for every call, and a GPU idles between
-    calls. How they are grouped has no effect on the result.
-    """
+        (loss, (scores, statistics)), gradients = jax.value_and_grad(objective, has_aux=True)(variables["params"])
+        return gradients, variables | statistics, scores | {"loss": loss}
 
-    def __init__(self, config: ConfigDict, network: Network, up_axis: int, steps_per_epoch: int, mesh: Mesh) -> None:
-        if config.train.batch_size % mesh.size:
-            raise InputError(f"Set train.batch_size to a multiple of the {mesh.size} devices.")
-        optimizer = build_optimizer(config.train, steps_per_epoch, BRANCHES if network.module.frozen else ())
-        kernels = config.train.kernels
-        network = dataclasses.replace(network, module=network.module.clone(implementation=kernels))
-        augmentation = Augmentation(**config.augment, up_axis=up_axis, implementation=kernels)
-        self.step = TrainStep(network, optimizer, augmentation, config.loss)
-        self._mesh, self._everywhere = mesh, NamedSharding(mesh, PartitionSpec())
-        self._by_batch = NamedSharding(mesh, PartitionSpec(None, BATCH_AXIS))
-        self._init_key, self._key = jax.random.split(jax.random.key(config.seed))
-        self._repeat = jax.jit(self.step.repeat, donate_argnums=0, out_shardings=self._everywhere)
-        self._capacity, self._steps_per_call = min(_MOST_STEPS_PER_CALL, steps_per_epoch), 1
+    def _accumulated(self, variables: Variables, batch: Batch, key: Array) -> tuple[Any, Variables, Scores]:
+        """Part p has every `parts`-th row from p on, so that no row changes its device."""
+        parts = jax.tree.map(lambda values: values.reshape(-1, self.parts, *values.shape[1:]).swapaxes(0, 1), batch)
 
-    def new_state(self, split: Split) -> TrainState:
-        return self.place(
-            jax.jit(self.step.init)(self._init_key, split.take(np.linspace(0, len(split) - 1, 16, dtype=int)))
-        )
+        def add(carry: tuple[Any, Variables], part: tuple[Batch, Array]) -> tuple[tuple[Any, Variables], Scores]:
+            gradients, changed, scores = self._gradients(carry[1], *part)
+            return (optax.tree.add_scale(carry[0], 1 / self.parts, gradients), changed), scores
 
-    def place(self, state: TrainState) -> TrainState:
-        return jax.device_put(state, self._everywhere)
+        start = optax.tree.zeros_like(variables["params"]), variables
+        (gradients, variables), scores = lax.scan(add, start, (parts, jax.random.split(key, self.parts)))
+        return gradients, variables, jax.tree.map(jnp.mean, scores)
 
-    def run(
-        self, state: TrainState, split: Split, batches: np.ndarray
-    ) -> Iterator[tuple[TrainState, dict[str, np.ndarray]]]:
-        """Trains on `batches` `[steps, B]` of `split`. After each call, yields the state and its steps' scores.
 
-        Each state is consumed by the next call.
-        """
-        while len(batches):
-            now, batches = batches[: self._steps_per_call], batches[self._steps_per_call :]
-            started = time.monotonic()
-            arrays = jax.device_put(split.take(np.resize(now, (self._capacity, now.shape[1]))), self._by_batch)
-            with jax.set_mesh(self._mesh):
-                state, scores = self._repeat(state, arrays, len(now), self._key)
-            scores = {name: np.asarray(values)[: len(now)] for name, values in scores.items()}
-            fitting = _SECONDS_PER_CALL * len(now) / (time.monotonic() - started)
-            self._steps_per_call = int(np.clip(fitting, 1, self._capacity))
-            yield state, scores
+def build_step(config: ConfigDict, network: Network, up_axis: int, steps_per_epoch: int) -> TrainStep:
+    train = config.train
+    choose("train.precision", train.precision, _PRECISIONS)
+    module = network.module.clone(implementation=train.kernels, rematerialise=train.rematerialise)
+    return TrainStep(
+        dataclasses.replace(network, module=module),
+        build_optimizer(train, steps_per_epoch, BRANCHES if module.frozen else ()),
+        Augmentation(**config.augment, up_axis=up_axis, implementation=train.kernels),
+        config.loss,
+        train.accumulate,
+        train.precision,
+    )

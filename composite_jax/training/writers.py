@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from composite_jax.paths import replace_text
+from composite_jax.paths import replace_text, write_through
 
 
 class MetricWriter:
@@ -25,8 +25,8 @@ class MetricWriter:
         self._board.close()
 
     def write(self, record: dict[str, float]) -> None:
-        with self._path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(record) + "\n")
+        with self._path.open("ab") as file:
+            write_through(file, f"{json.dumps(record)}\n".encode())
         for name, value in record.items():
             if name != "step":
                 self._board.add_scalar(name, value, record["step"])

@@ -1,3 +1,4 @@
+import concurrent.futures
 import functools
 import http.server
 import shutil
@@ -107,6 +108,9 @@ def mirrors(pack, tmp_path, monkeypatch):
     requests = []
 
     class Handler(http.server.SimpleHTTPRequestHandler):
+        def copyfile(self, source, destination):
+            destination.write(source.read(999 if (tmp_path / "hang-up").exists() else -1))
+
         def log_request(self, *_):
             requests.extend([self.path] * (self.command == "GET"))
 
@@ -134,12 +138,37 @@ def test_a_failed_download_says_what_to_fetch(mirrors):
         prepare("", "served")
 
 
+def test_an_interrupted_download_is_not_kept(mirrors, tmp_path):
+    mirrors("good.zip")
+    (tmp_path / "hang-up").touch()
+    with pytest.raises(cj.InputError, match="Try again"):
+        prepare("", "served")
+    (tmp_path / "hang-up").unlink()
+    assert len(prepare("", "served").train) == 36
+
+
+def test_a_cache_with_one_wrong_byte_is_prepared_again(tmp_path, caplog):
+    points = prepare(write_pack(tmp_path)).train.arrays["points"]
+    before = np.array(points)
+    np.memmap(points.filename, np.uint8, "r+")[5001] ^= 1
+    np.testing.assert_array_equal(prepare(tmp_path).train.arrays["points"], before)
+    assert "is damaged" in caplog.text
+
+
+def test_two_at_once_prepare_the_cache_once(tmp_path, caplog):
+    caplog.set_level("INFO", "composite_jax")
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(prepare, [write_pack(tmp_path)] * 2)
+    np.testing.assert_array_equal(first.train.arrays["points"], second.train.arrays["points"])
+    assert caplog.text.count("Preparing") == 1
+
+
 def test_an_unreachable_host_is_given_up(monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/data.zip"
         monkeypatch.setitem(datasets.DATASETS, "served", datasets.Catalogued(urls=(url,)))
-        with pytest.raises(cj.InputError, match=f"Fetch {url}"):
+        with pytest.raises(cj.InputError, match=f"fetch {url}"):
             prepare("", "served")
 
 

@@ -8,14 +8,9 @@ from filelock import FileLock
 
 import composite_jax as cj
 from composite_jax.checkpoints import Checkpoints
-from composite_jax.training.steps import Stepper
+from composite_jax.training.stepper import Stepper
 from tests.data.writers import rows, write
-from tests.support import CLASSES, TINY, blob, python, records, tiny_config, write_pack
-
-
-def last_variables(workdir):
-    with Checkpoints(workdir) as checkpoints:
-        return checkpoints.variables(checkpoints.latest)
+from tests.support import CLASSES, TINY, blob, last_variables, records, tiny_config, write_pack
 
 
 @pytest.fixture
@@ -34,15 +29,16 @@ def test_training_learns_and_records_every_epoch(run):
 
 def test_the_best_validation_epoch_and_the_latest_are_kept(run):
     best = max((line["validation_accuracy"], line["step"]) for line in records(run.workdir))[1]
-    assert {int(path.name) for path in (run.workdir / "checkpoints").glob("[0-9]*")} == {best, 36}
+    kept = {int(path.name) for path in (run.workdir / "checkpoints").glob("[0-9]*")}
+    assert kept == {best, *sorted(kept)[-2:]} and max(kept) == 36
 
 
 def test_an_earlier_better_checkpoint_survives_restarts(tmp_path):
-    for step, score in enumerate([0.2, 0.9, 0.5, 0.4], 1):
+    for step, score in enumerate([0.2, 0.9, 0.5, 0.3, 0.4], 1):
         with Checkpoints(tmp_path, writing=True) as checkpoints:
-            checkpoints.save(step, {"w": np.full(2, step)}, np.zeros(1), score)
+            checkpoints.save(step, {"variables": {"w": np.full(2, step)}}, score)
     with Checkpoints(tmp_path) as checkpoints:
-        assert (checkpoints.variables(checkpoints.best)["w"][0], checkpoints.latest) == (2, 4)
+        assert (checkpoints.variables(checkpoints.best)["w"][0], checkpoints.latest) == (2, 5)
 
 
 def test_evaluate_repeats_the_results_of_a_moved_run(run, copy):
@@ -136,14 +132,25 @@ def test_a_newer_format_and_a_damaged_checkpoint_are_explained(copy):
         cj.load(copy, TINY)
 
 
-def test_four_devices_give_the_losses_of_one(pack, tmp_path):
-    # Adam would magnify the rounding noise in gradients that are zero.
-    settings = dict(train__epochs=1, train__optimizer="sgd")
-    script = (
-        "import sys, jax, composite_jax as cj; from tests.support import *; assert jax.device_count() == 4;"
-        f"cj.train(tiny_config(sys.argv[1], **{settings}), sys.argv[2], TINY)"
-    )
-    result = python("-c", script, pack, tmp_path / "four", JAX_NUM_CPU_DEVICES="4")
-    assert result.returncode == 0, result.stderr
-    cj.train(tiny_config(pack, **settings), tmp_path / "one", TINY)
-    assert records(tmp_path / "four")[0]["loss"] == pytest.approx(records(tmp_path / "one")[0]["loss"], abs=1e-4)
+def test_a_damaged_checkpoint_can_be_moved_away(run, pack, copy):
+    for file in (copy / "checkpoints/36/optimizer").glob("**/d/*"):
+        file.write_bytes(b"damaged")
+    with pytest.raises(cj.InputError, match=r"checkpoints.36 is damaged"):
+        cj.train(tiny_config(pack), copy, TINY)
+    shutil.rmtree(copy / "checkpoints/36")
+    cj.train(tiny_config(pack), copy, TINY)
+    chex.assert_trees_all_equal(last_variables(copy), last_variables(run.workdir))
+
+
+@pytest.mark.parametrize("gone", ["_CHECKPOINT_METADATA", "metrics/*", "variables/_METADATA", "commit_success.txt"])
+def test_a_kill_while_an_old_checkpoint_is_being_removed_does_no_harm(tmp_path, gone):
+    def save(*steps):
+        with Checkpoints(tmp_path, writing=True) as checkpoints:
+            for step in steps:
+                checkpoints.save(step, {"variables": {"w": np.full(2, step)}}, step / 10)
+            return checkpoints.variables(checkpoints.best)["w"][0]
+
+    save(1, 2)
+    for file in list((tmp_path / "checkpoints/1").glob(gone)):
+        file.unlink()
+    assert save() == 2 and save(3) == 3

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 import composite_jax as cj
-from composite_jax.devices import batch_mesh
 from composite_jax.models.build import build_network
-from composite_jax.training.steps import Stepper
+from composite_jax.training.steps import build_step
 from tests.support import data_info, needs_pallas
 
 
@@ -15,8 +14,9 @@ from tests.support import data_info, needs_pallas
 def test_a_composite_with_an_se3_branch_lowers(platform, kernels, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu" if platform == "cuda" else platform)
     config = cj.load_config("demo")
-    config.model.invariant, config.train.kernels = "se3_small", kernels
-    step = Stepper(config, build_network(config, data_info(3)), 2, 10, batch_mesh()).step
+    config.model.invariant = "se3_small"
+    config.train.update(kernels=kernels, precision="bfloat16", rematerialise=True, accumulate=2)
+    step = build_step(config, build_network(config, data_info(3)), 2, 10)
     clouds = jax.ShapeDtypeStruct((4, 512, 3), np.float32)
     batch, key = {"points": clouds, "normals": clouds, "labels": np.zeros(4, np.int32)}, jax.random.key(0)
     traced = jax.jit(step.__call__).trace(jax.eval_shape(step.init, key, batch), batch, key)

@@ -45,13 +45,14 @@ class PointBERT(nn.Module):
     def __call__(self, clouds: Clouds, train: bool) -> Encoding:
         neighbours = clouds.neighbours(*self.searches(clouds.points.shape[1]))
         centres = clouds.points[:, : neighbours.shape[1]]
-        patches = PatchEncoder(self.patch_width, self.patch_hidden, name="patches")(clouds, neighbours, train)
+        encoder = PatchEncoder(self.patch_width, self.patch_hidden, name="patches")
+        patches = clouds.block(encoder, clouds, neighbours, train=train)
         class_token = self.param("cls_token", nn.initializers.zeros, (self.width,))
         class_position = self.param("cls_pos", nn.initializers.normal(1.0), (self.width,))
         x = prepend([class_token], Linear(self.width, name="widen")(patches))
         positions = prepend([class_position], MLP(128, self.width, name="position")(centres))
         for index, rate in enumerate(np.linspace(0, self.drop_path, self.depth).tolist()):
-            x = _Block(self.heads, rate, name=f"block_{index}")(x + positions, train)
+            x = clouds.block(_Block(self.heads, rate, name=f"block_{index}"), x + positions, train=train)
         x = layer_norm("final_norm")(x)
         levels = Level(clouds.points, clouds.coordinates_and_scalars()), Level(centres, x[:, 1:])
         return Encoding(jnp.concatenate([x[:, 0], max_pool(x[:, 1:])], -1), levels)

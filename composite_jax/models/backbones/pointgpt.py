@@ -55,7 +55,8 @@ class PointGPT(nn.Module):
         neighbours = clouds.neighbours(*self.searches(clouds.points.shape[1]))
         path = jax.vmap(_nearest_first_path)(clouds.points[:, : neighbours.shape[1]])
         centres = gather_rows(clouds.points, path)
-        patches = PatchEncoder(self.width, self.patch_hidden, name="patches")(clouds, neighbours, train)
+        encoder = PatchEncoder(self.width, self.patch_hidden, name="patches")
+        patches = clouds.block(encoder, clouds, neighbours, train=train)
 
         def token(name: str, deviation: float) -> Array:
             return self.param(name, nn.initializers.normal(deviation), (self.width,))
@@ -65,7 +66,7 @@ class PointGPT(nn.Module):
         positions = prepend([token("cls_pos", 0.02), token("sos_pos", 0.02)], _waves(centres, self.width))
         outputs = []
         for index, rate in enumerate(np.linspace(0, 0.1 * clouds.per_point, self.depth).tolist()):
-            x = _Block(self.heads, rate, name=f"block_{index}")(x + positions, train)
+            x = clouds.block(_Block(self.heads, rate, name=f"block_{index}"), x + positions, train=train)
             outputs.append(x[:, 2:])
         if clouds.per_point:
             return self._segment(clouds, centres, [outputs[block - 1] for block in self.tapped], train)

@@ -86,6 +86,6 @@ class PointMLP(nn.Module):
         sizes = zip(self.widths, self.edge_blocks, self.centre_blocks, strict=True)
         for index, (search, size) in enumerate(zip(self.searches(inputs.shape[1]), sizes, strict=True)):
             stage = Stage(*size, self.expansion, name=f"stage_{index}")
-            features = stage(levels[-1].features, clouds.neighbours(search), train)
+            features = clouds.block(stage, levels[-1].features, clouds.neighbours(search), train=train)
             levels.append(Level(clouds.points[:, : search.centres], features))
         return Encoding(max_pool(levels[-1].features), tuple(levels))

@@ -40,7 +40,7 @@ class RIBaseline(nn.Module):
             neighbours = clouds.neighbours(search)
             pairs = map_clouds(describe, clouds.points, clouds.normals, neighbours)
             layer = InvariantLayer(width, self.lift, name=f"layer_{index}")
-            features = layer(pairs, with_scalars(features, clouds.scalars), neighbours, train)
+            features = clouds.block(layer, pairs, with_scalars(features, clouds.scalars), neighbours, train=train)
             if self.rich:
                 features = Unit(width, name=f"centre_{index}")(features, train)
             levels.append(Level(clouds.points[:, : search.centres], features))

@@ -30,7 +30,8 @@ class RIConvPP(nn.Module):
             pairs, ordered = map_clouds(
                 geometry.ordered_features, clouds.points, clouds.normals, clouds.neighbours(search)
             )
-            return InvariantLayer(width, name=name)(pairs, with_scalars(features, clouds.scalars), ordered, train)
+            features = with_scalars(features, clouds.scalars)
+            return clouds.block(InvariantLayer(width, name=name), pairs, features, ordered, train=train)
 
         levels: list[Level] = []
         for index, (search, width) in enumerate(zip(self.searches(clouds.points.shape[1]), self.widths, strict=True)):

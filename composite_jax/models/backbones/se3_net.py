@@ -78,9 +78,9 @@ class SE3Net(nn.Module):
         def run(layers: _Layers, count: int) -> Encoding:
             frames = levels.frames(self.frames, count, self.up_axis, key)
             between = functools.partial(levels.between, frames=frames, oriented=self.frames != "none")
-            return layers(jnp.repeat(inputs[:, :, None], frames[0].shape[2], 2), between, train)
+            return layers(jnp.repeat(inputs[:, :, None], frames[0].shape[2], 2), between, clouds, train)
 
-        layers = _Layers(self.widths, self.blocks, self.drop_path, self.layer_scale, clouds.per_point, name="layers")
+        layers = _Layers(self.widths, self.blocks, self.drop_path, self.layer_scale, name="layers")
         if not train or self.is_initializing():
             return run(layers, self.test_frames)
         if self.train_frames:
@@ -96,10 +96,9 @@ class _Layers(nn.Module):
     blocks: tuple[int, ...]
     drop_path: float
     layer_scale: float
-    per_point: bool
 
     @nn.compact
-    def __call__(self, x: Array, between: _Between, train: bool) -> Encoding:
+    def __call__(self, x: Array, between: _Between, clouds: Clouds, train: bool) -> Encoding:
         x = self._conv_unit("stem_0", x, between(0, 1), train)
         x = self._conv_unit("stem_1", x, between(1, 1), train)
         x = self._norm("stem_2", Linear(self.widths[0], name="stem_2")(x), train)
@@ -110,11 +109,11 @@ class _Layers(nn.Module):
                 x = SE3Conv(width, name=name)(self._norm(name, x, train), between(stage, stage + 1))
             for index in range(blocks):
                 block = SE3Block(next(rates), self.layer_scale, name=f"block_{stage}_{index}")
-                x = block(x, between(stage + 1, stage + 1), train)
+                x = clouds.block(block, x, between(stage + 1, stage + 1), train=train)
             stages.append(x)
         levels = tuple(Level(between(s, s).points, x.mean(2)) for s, x in enumerate(stages, 1))
         embedding = levels[-1].features.mean(1)
-        if self.per_point:
+        if clouds.per_point:
             return Encoding(embedding, levels, self._decode(stages, between, train).mean(2))
         return Encoding(BatchNorm(name="embedding_norm")(embedding, train), levels)
 

@@ -1,0 +1,140 @@
+"""Run folders in object stores. Work happens in a local copy, and the bucket only ever lists whole checkpoints."""
+
+import contextlib
+import os
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from composite_jax.errors import InputError, TrainingError
+
+_MARKER = "_CHECKPOINT_METADATA"  # Goes up last and is removed first. Without it, a checkpoint does not count.
+_HEARTBEAT = ".heartbeat"
+SECONDS_PER_BEAT = 2.0
+
+
+def is_bucket(workdir: str | os.PathLike) -> bool:
+    return "://" in os.fspath(workdir)
+
+
+@contextlib.contextmanager
+def readable(workdir: str | os.PathLike) -> Iterator[Path]:
+    """A local run folder as it is, or a passing copy of one in a bucket."""
+    if not is_bucket(workdir):
+        yield Path(workdir)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        Mirror(os.fspath(workdir), Path(folder)).pull()
+        if not Path(folder, "run.json").exists():
+            raise InputError(f"{workdir} is not a run folder: run.json is missing.")
+        yield Path(folder)
+
+
+class Mirror:
+    """Copies a run's files between `url`, which may be any that fsspec knows, and `folder`."""
+
+    def __init__(self, url: str, folder: Path) -> None:
+        import fsspec
+
+        self._url, self._folder, self._owner = url, folder, uuid.uuid4().hex.encode()
+        self._uploaded: dict[str, tuple[int, int] | None] = {}
+        with self._reaching():
+            self._store, root = fsspec.url_to_fs(url, use_listings_cache=False)
+        self._root = root.rstrip("/")
+
+    def pull(self, ours: tuple[str, ...] = ("",)) -> None:
+        """Fetches the files whose names begin with one of `ours`. No others are ever changed."""
+        with self._reaching():
+            names = [path.removeprefix(f"{self._root}/") for path in self._store.find(self._root)]
+            names = [name for name in names if name.startswith(ours) and _belongs(name)]
+            whole = [name for name in names if _marker_of(name) in (None, *names)]
+            for name in whole:
+                (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+                self._store.get_file(f"{self._root}/{name}", str(self._folder / name))
+        self._uploaded = dict.fromkeys(names) | self._local_files()
+
+    def push(self) -> None:
+        """Records go before the checkpoints that they lead up to, and old checkpoints go after new ones are whole."""
+        files = self._local_files()
+        with self._reaching():
+            if not self._beat().startswith(self._owner):
+                raise TrainingError(f"Another process has taken over {self._url}.")
+            changed = [name for name in files if files[name] != self._uploaded.get(name)]
+            for name in sorted(changed, key=_upload_order):
+                self._write(name, (self._folder / name).read_bytes())
+                self._uploaded[name] = files[name]
+            for name in sorted(self._uploaded.keys() - files.keys(), key=lambda name: name != _marker_of(name)):
+                self._store.rm_file(f"{self._root}/{name}")
+                del self._uploaded[name]
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keeps a heartbeat going, since a bucket has no locks. One that has stopped is known by three missed beats."""
+        with self._reaching():
+            before = self._beat()
+            for _ in range(3 if before else 0):
+                time.sleep(SECONDS_PER_BEAT)
+                if self._beat() not in (before, b""):
+                    raise InputError(
+                        f"Another process is training in {self._url}. Wait for it, or use a new --workdir."
+                    )
+            self._write(_HEARTBEAT, self._owner)
+        done = threading.Event()
+
+        def keep_beating() -> None:
+            while not done.wait(SECONDS_PER_BEAT):
+                with contextlib.suppress(TrainingError), self._reaching():  # The next push reports a lasting fault.
+                    if self._beat().startswith(self._owner):
+                        self._write(_HEARTBEAT, self._owner + str(time.time()).encode())
+
+        (heart := threading.Thread(target=keep_beating, daemon=True)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            heart.join()
+            with contextlib.suppress(TrainingError), self._reaching():
+                if self._beat().startswith(self._owner):
+                    self._store.rm_file(f"{self._root}/{_HEARTBEAT}")
+
+    def _beat(self) -> bytes:
+        try:
+            return self._store.cat_file(f"{self._root}/{_HEARTBEAT}")
+        except FileNotFoundError:
+            return b""
+
+    def _write(self, name: str, contents: bytes) -> None:
+        self._store.pipe_file(f"{self._root}/{name}", contents)
+
+    def _local_files(self) -> dict[str, tuple[int, int]]:
+        files = {path.relative_to(self._folder).as_posix(): path for path in self._folder.rglob("*") if path.is_file()}
+        statuses = {name: path.stat() for name, path in files.items() if _belongs(name)}
+        return {name: (status.st_size, status.st_mtime_ns) for name, status in statuses.items()}
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, TrainingError):
+            raise
+        except Exception as error:  # Each store's client has error types of its own.
+            raise TrainingError(f"Cannot use {self._url}: {error}") from error
+
+
+def _belongs(name: str) -> bool:
+    """Not hidden, and with no `..` that could lead out of the local folder."""
+    return not (name.endswith("/") or any(part.startswith((".", "/")) for part in PurePosixPath(name).parts))
+
+
+def _marker_of(name: str) -> str | None:
+    parts = PurePosixPath(name).parts
+    return f"checkpoints/{parts[1]}/{_MARKER}" if parts[0] == "checkpoints" and len(parts) > 2 else None
+
+
+def _upload_order(name: str) -> tuple:
+    if marker := _marker_of(name):
+        return 2, len(marker), marker, name == marker
+    return ({"run.json": 0, "results.json": 3}.get(name, 1),)

@@ -1,0 +1,114 @@
+"""Several processes as one job. Every process must make the same calls; for a lone process they cost nothing."""
+
+import contextlib
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from flax import serialization
+from jax.experimental import multihost_utils
+
+from composite_jax.errors import InputError, TrainingError
+from composite_jax.log import logger
+
+T = TypeVar("T")
+_LARGEST_MESSAGE = 2**26
+_SHARED_ERRORS = {error.__name__: error for error in (InputError, TrainingError, OSError)}
+
+
+@contextlib.contextmanager
+def joined(cluster: str | None, processes: str | None, process: str | None) -> Iterator[None]:
+    """The command line's job. `cluster` is `slurm`, `tpu`, or the `HOST:PORT` of process 0 with the two numbers.
+
+    A process that fails leaves at once: JAX's own farewell would wait minutes for peers that are stuck or dead.
+    """
+    if cluster is processes is process is None:
+        yield
+        return
+    _join(cluster or "", processes, process)
+    try:
+        yield
+    except Exception as error:
+        lost = "This or another process of the job failed; the same commands resume the run."
+        known = isinstance(error, tuple(_SHARED_ERRORS.values()))
+        print("Error:", *(str(error) if known else f"{lost} {error!r}").splitlines(), file=sys.stderr, flush=True)
+        time.sleep(1)  # For the others to say why, before they lose the coordinator.
+        os._exit(1)
+
+
+def _join(cluster: str, processes: str | None, process: str | None) -> None:
+    explicit = ":" in cluster and f"{processes}{process}".isdecimal() and int(process or 0) < int(processes or 0)
+    if not (explicit or (cluster in ("slurm", "tpu") and processes is process is None)):
+        raise InputError("Use --cluster=slurm, --cluster=tpu, or --cluster=HOST:PORT --processes=N --process=0..N-1.")
+    try:
+        if explicit:
+            # Left alone, JAX would look for a cluster anyway, and listen on every interface.
+            numbers = int(processes or 0), int(process or 0)
+            options = {"cluster_detection_method": "deactivate", "coordinator_bind_address": cluster}
+            jax.distributed.initialize(cluster, *numbers, **options)  # type: ignore[arg-type]
+        else:
+            jax.distributed.initialize(cluster_detection_method="slurm" if cluster == "slurm" else None)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"Could not join --cluster={cluster}: {error}") from error
+    if not is_leader():
+        logger.setLevel(logging.ERROR)
+
+
+def is_leader() -> bool:
+    """Process 0 alone reads and writes the run folder."""
+    return jax.process_index() == 0
+
+
+def from_leader(fn: Callable[[], T]) -> T:
+    """Calls `fn` on the leader. Everyone gets its result, of dicts, lists, arrays and scalars, or else its error."""
+    if jax.process_count() == 1:
+        return fn()
+    outcome: dict[str, Any] = {}
+    if is_leader():
+        try:
+            outcome = {"result": fn()}
+        except tuple(_SHARED_ERRORS.values()) as error:
+            kind = next(name for name, base in _SHARED_ERRORS.items() if isinstance(error, base))
+            outcome = {"error": kind, "message": str(error)}
+    outcome = serialization.msgpack_restore(_broadcast(serialization.msgpack_serialize(outcome)))
+    if "error" in outcome:
+        raise _SHARED_ERRORS[outcome["error"]](outcome["message"])
+    return outcome["result"]
+
+
+def _broadcast(message: bytes) -> bytes:
+    """In pieces of a few sizes, since each size is compiled."""
+    size = int.from_bytes(_leaders(len(message).to_bytes(8), 8))
+    piece = min(_LARGEST_MESSAGE, 16 ** -(-size.bit_length() // 4))
+    return b"".join(_leaders(message[start : start + piece], piece) for start in range(0, size, piece))[:size]
+
+
+def _leaders(data: bytes, size: int) -> bytes:
+    return multihost_utils.broadcast_one_to_all(np.frombuffer(data.ljust(size, b"\0"), np.uint32)).tobytes()
+
+
+def largest(*values: int) -> list[int]:
+    """Each value's maximum over the processes."""
+    return multihost_utils.process_allgather(np.array(values, np.int32)).max(0).tolist()
+
+
+def shared_out(fn: Callable[[np.ndarray], T], count: int) -> T:
+    """Arrays `[count, ...]`, of which each process computes its share as `fn(row numbers)`."""
+    rows = np.resize(np.arange(count), (jax.process_count(), -(-count // jax.process_count())))
+    shares = multihost_utils.process_allgather(fn(rows[jax.process_index()]))
+    return jax.tree.map(lambda values: values.reshape(-1, *values.shape[2:])[:count], shares)
+
+
+def on_host(tree: T) -> T:
+    """Whole NumPy copies of arrays that may be split over processes."""
+
+    def whole(array: jax.Array) -> np.ndarray:
+        is_here = array.is_fully_addressable or array.is_fully_replicated
+        return np.array(array if is_here else multihost_utils.process_allgather(array, tiled=True))
+
+    return jax.tree.map(whole, tree)

@@ -1,0 +1,74 @@
+"""Options that change how a step is computed, and not what."""
+
+import chex
+import jax
+import numpy as np
+import pytest
+
+import composite_jax as cj
+from composite_jax.models.build import build_network
+from composite_jax.training import stepper
+from composite_jax.training.steps import build_step
+from tests.support import TINY, blob, data_info, tiny_config
+
+KEY = jax.random.key(0)
+POINTS = np.stack([blob(seed, 256) for seed in range(8)])
+BATCH = {
+    "points": POINTS,
+    "normals": POINTS / np.linalg.norm(POINTS, axis=2, keepdims=True),
+    "labels": np.arange(8) % 3,
+}
+
+
+def make_step(**changes):
+    config = tiny_config("", train__optimizer="sgd", train__weight_decay=0.0, **changes)
+    return build_step(config, build_network(config, data_info(3), TINY), 2, 10)
+
+
+def update(step, batch=BATCH):
+    """The change of the weights, and the loss."""
+    state = jax.jit(step.init)(KEY, BATCH)
+    after, scores = jax.jit(step.__call__)(state, batch, KEY)
+    return jax.tree.map(np.subtract, after.variables["params"], state.variables["params"]), float(scores["loss"])
+
+
+@pytest.mark.parametrize(
+    "models",
+    [
+        {},
+        pytest.param({"model__regular": "pointbert_small", "model__invariant": "se3_small"}, marks=pytest.mark.slow),
+    ],
+)
+def test_rematerialising_changes_nothing(models):
+    plain, again = (make_step(train__rematerialise=on, data__points=256, **models) for on in (False, True))
+    chex.assert_trees_all_close(update(plain), update(again), atol=2e-5, rtol=1e-3)
+    traces = [jax.make_jaxpr(s.__call__)(jax.eval_shape(s.init, KEY, BATCH), BATCH, KEY) for s in (plain, again)]
+    assert str(traces[0]).count("dot_general") < str(traces[1]).count("dot_general")
+
+
+def test_accumulation_averages_its_parts_gradients(monkeypatch):
+    monkeypatch.setattr("composite_jax.data.augment.Augmentation.__call__", lambda self, key, cloud, count: cloud)
+    whole, split = (make_step(train__accumulate=parts, model__head_dropout=0.0) for parts in (1, 2))
+    halves = [update(whole, {name: values[part::2] for name, values in BATCH.items()}) for part in range(2)]
+    chex.assert_trees_all_close(update(split), jax.tree.map(lambda a, b: (a + b) / 2, *halves), atol=1e-5)
+    assert abs(halves[0][1] - halves[1][1]) > 1e-3
+
+
+def test_bfloat16_reaches_the_layers_and_spares_geometry_and_statistics():
+    def products(**changes):
+        step = make_step(model__regular="dgcnn_small", **changes)
+        text = jax.jit(step.__call__).lower(jax.eval_shape(step.init, KEY, BATCH), BATCH, KEY).as_text()
+        lines = [line for line in text.splitlines() if "dot_general" in line]
+        return [sum(mark in line for line in lines) for mark in ("lhs_precision_type = bf16", "HIGHEST", "")]
+
+    (none, exact, total), (halved, still_exact, _) = products(), products(train__precision="bfloat16")
+    assert none == 0 and still_exact == exact > 0 and halved == total - exact
+    assert update(make_step(train__precision="bfloat16"))[1] == pytest.approx(update(make_step())[1], abs=0.03)
+
+
+def test_a_batch_that_does_not_divide_or_fit_names_the_setting(pack, tmp_path, monkeypatch):
+    with pytest.raises(cj.InputError, match=r"train\.batch_size is 8.*train\.accumulate, which is 3"):
+        cj.train(tiny_config(pack, train__accumulate=3), tmp_path, TINY)
+    monkeypatch.setattr(stepper, "_bytes_per_device", lambda: 1e4)
+    with pytest.raises(cj.InputError, match=r"needs .* Raise train\.accumulate"):
+        cj.train(tiny_config(pack), tmp_path, TINY)
