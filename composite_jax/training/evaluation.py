@@ -71,7 +71,7 @@ class Evaluator:
         return self.scores(split, self._collect("predictions", model, split, np.asarray(_tilts(axes, degrees))))
 
     def _rotations(self, split: Split, family: str, passes: int) -> np.ndarray:
-        return np.asarray(_sample_rotations((len(split), passes), family, self._info.up))
+        return np.asarray(sample_rotations((len(split), passes), family, self._info.up))
 
     def _collect(self, wanted: str, model: Model, split: Split, rotations: np.ndarray) -> Any:
         def example(row: int) -> dict[str, Any]:
@@ -102,7 +102,7 @@ class Evaluator:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _sample_rotations(shape: tuple[int, int], family: str, up_axis: int) -> Array:
+def sample_rotations(shape: tuple[int, int], family: str, up_axis: int) -> Array:
     keys = jax.random.split(jax.random.key(0), shape)
     return jax.vmap(jax.vmap(lambda key: geometry.sample_rotation(key, family, up_axis)))(keys)
 
