@@ -21,6 +21,11 @@ import composite_jax as cj
 
 # Without these, page faults would slow PyTorch down severalfold.
 _KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**35), "MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1"}
+_WATCH = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def machine() -> dict[str, Any]:
@@ -48,13 +53,17 @@ def gigabytes(max_rss: int) -> float:
 
 
 def run(command: list[str], **environment: str) -> tuple[str, float]:
-    """A command's output, and its peak memory in GB, which the system never reports as less than this process's."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    """A command's output, and its peak memory in GB.
+
+    A child's peak counts from its parent's size, so a small process stands in between.
+    """
+    result = subprocess.run(
+        [sys.executable, "-S", "-c", _WATCH, *command], stdout=subprocess.PIPE, text=True, env=os.environ | environment
+    )
+    if result.returncode:
         raise SystemExit(f"This failed: {shlex.join(command)}")
-    return output, gigabytes(usage.ru_maxrss)
+    output, _, peak = result.stdout.rstrip().rpartition("\n")
+    return output, gigabytes(int(peak))
 
 
 def run_baseline(command: str, *arguments: object) -> dict[str, Any]:

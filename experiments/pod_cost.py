@@ -39,8 +39,8 @@ def traffic(program: str, devices: int) -> dict[str, dict[str, float]]:
             int(bits or 8) // 8 * math.prod(map(int, filter(None, shape.split(","))))
             for bits, shape in _ARRAY.findall(result)
         ]
-        # The start of a gather lists its operands before its results.
-        size = sum(sizes[len(sizes) // 2 :] if is_start and kind == "all-gather" else sizes)
+        # The start of an asynchronous one lists its operands before its results.
+        size = sum(sizes[len(sizes) // 2 :] if is_start else sizes)
         passes = {"all-reduce": 2, "reduce-scatter": devices}.get(kind, 1)
         found[kind]["count"] += 1
         found[kind]["sent_mb"] += passes * size * (devices - 1) / devices / 1e6

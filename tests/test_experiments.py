@@ -20,7 +20,8 @@ def trained(monkeypatch):
     def train(config, folder):
         configs.append(config)
         folder.mkdir()
-        (folder / "results.json").write_text(json.dumps({"none": {"accuracy": 0.8 + config.seed / 50}}))
+        joint = {"accuracy": 0.8 + config.seed / 50}
+        (folder / "results.json").write_text(json.dumps({"none": {"accuracy": 0, "heads": {"joint": joint}}}))
 
     monkeypatch.setattr(cj, "train", train)
     return configs

@@ -1,6 +1,6 @@
 """Carrying values from some points to others."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 
@@ -17,8 +17,13 @@ class Interpolation(NamedTuple):
 def interpolation(queries: Array, points: Array, implementation: str = "auto") -> Interpolation:
     """The three nearest `points` `[N, 3]` of each of `queries` `[M, 3]`, weighted by inverse squared distance."""
     indices, distances = knn(queries, points, min(3, points.shape[0]), implementation)
+    return Interpolation(indices, inverse_square_weights(distances))
+
+
+def inverse_square_weights(distances: Any) -> Any:
+    """`[M, k] -> [M, k]`, in JAX or NumPy."""
     closeness = 1 / (distances**2 + 1e-8)
-    return Interpolation(indices, closeness / closeness.sum(1, keepdims=True))
+    return closeness / closeness.sum(1, keepdims=True)
 
 
 def interpolate(values: Array, plan: Interpolation) -> Array:

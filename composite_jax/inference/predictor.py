@@ -12,13 +12,13 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from composite_jax import geometry
 from composite_jax.data.dataset import DataInfo
 from composite_jax.data.files import read_rows
 from composite_jax.data.preprocess import Prepared
 from composite_jax.data.shape import Shape, checked, shape_from_array
 from composite_jax.devices import Inference, in_threads
 from composite_jax.errors import InputError, choose, naming
+from composite_jax.inference.transfer import likeliest_parts
 from composite_jax.log import logger
 from composite_jax.models.build import OwnBackbones, build_network
 from composite_jax.models.network import Batch, Network, Variables
@@ -26,7 +26,6 @@ from composite_jax.posing.any_pose import HEAD, Model
 from composite_jax.trained import open_run
 
 ShapeLike = ArrayLike | Shape | str | os.PathLike
-_QUERIES_AT_ONCE = 4096
 
 
 def load(workdir: str | os.PathLike, backbones: OwnBackbones = None) -> "Predictor":
@@ -104,13 +103,10 @@ class Predictor:
         (found,) = self.predictions([prepared.arrays | self.category_arrays(category)], head)
         warn_if_unfamiliar(found, name)
         finite = np.isfinite(shape.points).all(1)
-        queries = ((shape.points[finite] - prepared.centre) / prepared.radius).astype(np.float32)
-        known = jax.device_put((prepared.arrays["points"][: self.network.points], found.probabilities[head]))
-        blocks = np.resize(queries, (-(-len(queries) // _QUERIES_AT_ONCE), _QUERIES_AT_ONCE, 3))
-        parts = [np.asarray(_likeliest(blocks[0], *known))]  # Alone, so that it is compiled once.
-        parts += in_threads(lambda block: np.asarray(_likeliest(block, *known)), blocks[1:])
+        queries, seen = (shape.points[finite] - prepared.centre) / prepared.radius, prepared.arrays["points"]
+        parts = likeliest_parts(queries, seen[: self.network.points], found.probabilities[head])
         labels = np.full(len(finite), -1)
-        labels[finite] = np.array(self.info.part_labels)[np.concatenate(parts)[: len(queries)]]
+        labels[finite] = np.array(self.info.part_labels)[parts]
         return labels
 
     @functools.cached_property
@@ -180,8 +176,3 @@ class Predictor:
 def warn_if_unfamiliar(prediction: Prediction, name: object) -> None:
     if prediction.unfamiliar:
         logger.warning(f"{name} lies in an unfamiliar pose, and was re-posed.")
-
-
-@jax.jit
-def _likeliest(queries: Array, points: Array, probabilities: Array) -> Array:
-    return geometry.interpolate(probabilities, geometry.interpolation(queries, points)).argmax(1)

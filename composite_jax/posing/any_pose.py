@@ -41,7 +41,8 @@ class AnyPose(NamedTuple):
     def __call__(self, network: Network, variables: Variables, batch: Batch, key: Array | None = None) -> Answers:
         evidence = gather_evidence(network, variables, self.scorer, self.threshold, batch, key)
         own = {name: logits[:, 0] for name, logits in evidence.votes.items() if name != "scorer"}
-        return Answers(own | {HEAD: self.mixture.logits(evidence)}, self.mixture.trust(evidence) < 0.5, evidence)
+        unfamiliar = evidence.moved & (self.mixture.trust(evidence) < 0.5)
+        return Answers(own | {HEAD: self.mixture.logits(evidence)}, unfamiliar, evidence)
 
     def with_threshold(self, threshold: float) -> "AnyPose":
         return self._replace(threshold=np.float32(threshold))

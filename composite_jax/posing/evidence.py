@@ -30,6 +30,11 @@ class Evidence(NamedTuple):
     doubted: Array
     rotation: Array
 
+    @property
+    def moved(self) -> Array:
+        """`[B]`, whether the search found a likelier pose than the given one."""
+        return self.doubted & (self.rotation != jnp.eye(3)).any((1, 2))
+
 
 def turned(batch: Batch, rotations: Array) -> Batch:
     """Each cloud after its own of `rotations` `[B, 3, 3]`."""
@@ -78,7 +83,7 @@ def gather_evidence(
     examine = jax.jit(examine)
     blank = jax.tree.map(jnp.zeros_like, examine.eval_shape(run.eval_shape(identity)))
     start = jnp.int32(0), blank._replace(rotation=identity)
-    return lax.while_loop(lambda state: state[0] < 1 + state[1].doubted.any(), one_pass, start)[1]
+    return lax.while_loop(lambda state: state[0] < 1 + state[1].moved.any(), one_pass, start)[1]
 
 
 def _class_belief(network: Network, heads: Votes, batch: Batch) -> Array:

@@ -5,17 +5,19 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array
 
+from composite_jax.models.layers import gelu
+
 
 class PoseScorer(nn.Module):
     """Views `[..., VIEW_SIZE]` to `[..., classes]`: the log odds of being that class in a pose of training."""
 
     classes: int
-    widths: tuple[int, ...] = (256, 128)
+    widths: tuple[int, ...] = (256, 256)
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         for width in self.widths:
-            x = nn.relu(nn.Dense(width)(x))
+            x = gelu(nn.LayerNorm()(nn.Dense(width)(x)))
         return nn.Dense(self.classes)(x) + nn.Dense(1)(x)
 
 

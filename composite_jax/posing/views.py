@@ -8,16 +8,16 @@ from jax import Array, lax
 from composite_jax import geometry
 from composite_jax.geometry.rotations import CUBE_TURNS
 
-VIEW_POINTS = 256
+VIEW_POINTS = 512
 _CELLS = 6
 _SWEEPS = 4
 VIEW_SIZE = 3 * _CELLS**3 + 6
 
 
 def candidate_frames(points: Array, normals: Array) -> Array:
-    """Two rotations `[2, 3, 3]` that square a cloud with the axes: by its flat faces, and by its principal axes.
+    """Rotations `[3, 3, 3]` that may square a cloud with the axes: none, by its flat faces, and by its principal axes.
 
-    Together with `CUBE_TURNS` they give 48 poses, which as a set do not depend on the pose that the cloud came in.
+    With `CUBE_TURNS`, the last two give 48 poses which as a set do not depend on the pose that the cloud came in.
     """
     principal = geometry.eigh3(geometry.scatter_matrix(points - points.mean(0)))[1].T
 
@@ -29,7 +29,7 @@ def candidate_frames(points: Array, normals: Array) -> Array:
         cos, sin = jnp.cos(angle), jnp.sin(angle)
         return jnp.stack([cos * axes[1] - sin * axes[0], axes[2], cos * axes[0] + sin * axes[1]])
 
-    return jnp.stack([lax.fori_loop(0, 3 * _SWEEPS, square_two_axes, principal), principal])
+    return jnp.stack([jnp.eye(3), lax.fori_loop(0, 3 * _SWEEPS, square_two_axes, principal), principal])
 
 
 def view(points: Array, normals: Array, rotation: Array) -> Array:
@@ -42,7 +42,7 @@ def view(points: Array, normals: Array, rotation: Array) -> Array:
     places = ((2 * points - low - high) / (high - low + 0.05) + 1) * (_CELLS - 1) / 2
     x, y, z = jnp.maximum(1 - jnp.abs(places[:, None] - jnp.arange(_CELLS)[:, None]), 0)
     columns, facing = (x[:, None] * y).reshape(_CELLS**2, -1), (z[:, None] * normals**2).reshape(3 * _CELLS, -1)
-    area = jnp.matmul(columns, facing.T, precision="highest") * (VIEW_POINTS / points.shape[1])
+    area = jnp.matmul(columns, facing.T, precision="highest") * (256 / points.shape[1])
     return jnp.concatenate([jnp.sqrt(area.ravel() + 0.1) - 0.6, 3 * jnp.concatenate([-low, high], 1).ravel() - 1.5])
 
 
@@ -64,7 +64,7 @@ def turned_views(views: Array, turns: Array) -> Array:
 
 
 def candidates(points: Array, normals: Array) -> tuple[Array, Array]:
-    """The 48 rotations `[48, 3, 3]` to try, and the view `[48, VIEW_SIZE]` after each."""
+    """The rotations `[72, 3, 3]` to try, the identity first, and the view `[72, VIEW_SIZE]` after each."""
     frames = candidate_frames(points, normals)
     views = jax.vmap(view, (None, None, 0))(points, normals, frames)
     rotations = jnp.matmul(CUBE_TURNS[:, None], frames, precision="highest")

@@ -17,9 +17,9 @@ from composite_jax.posing.mixture import UNCALIBRATED, Mixture
 from composite_jax.training.evaluation import SAMPLED_POINTS, Evaluator
 from composite_jax.training.pose_scoring import new_scorer, train_scorer
 
-_DOUBTED_SHARE = 0.1  # Of the shapes in a pose of training. Each costs a second pass.
+_DOUBTED_SHARE = 0.08  # Of the shapes in a pose of training. Each costs a search.
 _TELLING_SHARE = 0.4  # With fewer rotated shapes doubted, the data has no pose of its own.
-_SHARES = (0.8, 0.1, 0.1)  # How much the poses of training, quarter turns and random poses count.
+_SHARES = (0.7, 0.2, 0.1)  # How much the poses of training, quarter turns and random poses count.
 _MOST_SHAPES, _STEPS = 1000, 300
 _PRIOR = Mixture(np.float32(2), np.float32(0.1), np.float32(1))  # type: ignore[arg-type]
 

@@ -18,8 +18,8 @@ from composite_jax.posing import views
 from composite_jax.posing.scorer import PoseScorer, scorer_loss
 
 _BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _MOST_SHAPES = 32, 20, 300, 8000, 20_000
-_RATE, _DECAY = 4e-3, 0.2
-# The frame behind each pose that a shape is shown in: its own, the two candidates, and a random one.
+_RATE, _DECAY = 4e-3, 0.1
+# The frame of each pose that a shape is shown in: the three candidates, of which its own is the first, and a random one.
 _FRAMES = np.array([0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 3])
 
 
@@ -56,7 +56,7 @@ def _pictures(key: Array, cloud: Batch, augmentation: Augmentation) -> Array:
     augment_key, frame_key, turn_key = jax.random.split(key, 3)
     cloud = augmentation(augment_key, cloud)
     found = views.candidate_frames(cloud["points"], cloud["normals"])
-    frames = jnp.concatenate([jnp.eye(3)[None], found, geometry.random_rotation(frame_key, (1,))])
+    frames = jnp.concatenate([found, geometry.random_rotation(frame_key, (1,))])
     pictures = jax.vmap(views.view, (None, None, 0))(cloud["points"], cloud["normals"], frames)
     turns = jax.random.randint(turn_key, _FRAMES.shape, (_FRAMES == 0).astype(int), len(CUBE_TURNS))
     return views.turned_views(pictures[_FRAMES], turns.at[0].set(0))

@@ -27,14 +27,15 @@ def test_reordering_a_view_equals_turning_the_cloud(seed):
     rotations, pictures = candidates(*cloud(seed))
     np.testing.assert_allclose(pictures, view(*cloud(seed), rotations), atol=1e-4)
     first = np.repeat(pictures[:1], 24, 0)
-    np.testing.assert_array_equal(views.turned_views(first, np.arange(24)), pictures[::2])
+    np.testing.assert_array_equal(views.turned_views(first, np.arange(24)), pictures[::3])
 
 
 @given(seeds)
 def test_the_candidates_do_not_depend_on_the_pose_and_a_single_view_does(seed):
     upright = cloud(seed)
     turned = [(rows @ rotation(seed).T).astype(np.float32) for rows in upright]
-    gaps = np.abs(candidates(*upright)[1][:, None] - candidates(*turned)[1]).max(-1)
+    found = np.arange(72) % 3 > 0
+    gaps = np.abs(candidates(*upright)[1][found, None] - candidates(*turned)[1][found]).max(-1)
     assert gaps.min(0).max() < 0.01 and gaps.min(1).max() < 0.01
     assert np.abs(view(*upright, CUBE_TURNS[:1]) - view(*turned, CUBE_TURNS[:1])).max() > 0.1
 
@@ -44,7 +45,7 @@ def test_the_faces_square_a_cube_whose_principal_axes_mean_nothing(seed):
     rng = np.random.default_rng(seed)
     normals = np.eye(3)[rng.integers(0, 3, 300)] * rng.choice([-1, 1], (300, 1))
     points, turn = np.where(normals == 0, rng.uniform(-1, 1, (300, 3)), normals), rotation(seed)
-    by_faces, _ = jax.jit(views.candidate_frames)(points @ turn.T, normals @ turn.T)
+    _, by_faces, _ = jax.jit(views.candidate_frames)(points @ turn.T, normals @ turn.T)
     np.testing.assert_allclose(np.abs(by_faces @ turn).max(1), 1, atol=1e-4)
 
 
