@@ -17,9 +17,10 @@ from composite_jax.posing.mixture import UNCALIBRATED, Mixture
 from composite_jax.training.evaluation import SAMPLED_POINTS, Evaluator
 from composite_jax.training.pose_scoring import new_scorer, train_scorer
 
-_DOUBTED_SHARE = 0.08  # Of the shapes in a pose of training. Each costs a search.
-_TELLING_SHARE = 0.4  # With fewer rotated shapes doubted, the data has no pose of its own.
-_SHARES = (0.7, 0.2, 0.1)  # How much the poses of training, quarter turns and random poses count.
+_DOUBTED_SHARE = 0.03  # Of the shapes in a pose of training. Each costs a search, and may be turned the wrong way.
+_CAUGHT_SHARE = 0.95  # Of randomly rotated shapes at least, also if some validation shapes lie askew themselves.
+_HOPELESS_SHARE = 0.6  # If that means doubting more of them, the data has no pose of its own.
+_SHARES = (0.8, 0.1, 0.1)  # How much the poses of training, quarter turns and random poses count.
 _MOST_SHAPES, _STEPS = 1000, 300
 _PRIOR = Mixture(np.float32(2), np.float32(0.1), np.float32(1))  # type: ignore[arg-type]
 
@@ -50,8 +51,9 @@ def fit_head(
         return head
     seen = [evaluator.evidence((variables, head.with_threshold(np.inf)), held, family) for family in families]
     if head.scorer is not None:
-        threshold = np.quantile(seen[0].familiarity[:, 0], _DOUBTED_SHARE)
-        if (seen[-1].familiarity[:, 0] < threshold).mean() < _TELLING_SHARE:
+        usual, rotated = seen[0].familiarity[:, 0], seen[-1].familiarity[:, 0]
+        threshold = max(np.quantile(usual, _DOUBTED_SHARE), np.quantile(rotated, _CAUGHT_SHARE))
+        if (usual < threshold).mean() > _HOPELESS_SHARE:
             logger.info("The shapes share no pose, so none will be re-posed.")
             threshold, seen = -np.inf, seen[:1]
         head = head.with_threshold(threshold)
