@@ -60,18 +60,14 @@ class Preprocessor:
                 raise InputError(f"some values of {name!r} are not finite")
         if shape.faces is not None:
             shape = sample_surface(shape, _MESH_SAMPLES_PER_POINT * self.count)
-        rows, points, centre, radius = _canonical_rows(shape.points)
-        distinct = len(rows)
+        rows, points, centre, radius, distinct = _candidates(shape.points)
         if distinct < NORMAL_NEIGHBOURS:
             raise InputError(f"has {distinct} distinct points, and the minimum is {NORMAL_NEIGHBOURS}")
-        if distinct > MOST_CANDIDATES:
-            thinned = np.linspace(0, distinct - 1, MOST_CANDIDATES).astype(np.int64)
-            rows, points = rows[thinned], points[thinned]
 
         # Padding to a few sizes spares a compilation for every new one.
         size = self.count
         while size < len(rows):
-            size *= 4
+            size *= 2
         with jax.default_device(_host_device()):
             order = np.asarray(
                 geometry.farthest_point_sample(jax.device_put(np.resize(points, (size, 3))), self.count, 0, "xla")
@@ -96,23 +92,30 @@ def _host_device() -> jax.Device:
     return jax.local_devices(backend="cpu" if not allowed or "cpu" in allowed else None)[0]
 
 
-def _canonical_rows(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """The distinct rows, outermost first; their float32 coordinates in the unit sphere; its centre and radius."""
-    corner = points.min(0)
-    points = points - corner
+def _candidates(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, int]:
+    """Up to `MOST_CANDIDATES` distinct rows, outermost first, and their float32 coordinates in the unit sphere; its
+    centre and radius; and the number of all distinct rows.
+    """
+    axes = np.array(points.T, order="C")  # NumPy is slow on rows of three.
+    corner = axes.min(1)
+    axes -= corner[:, None]
     # Equal rows become adjacent along any oblique line, and one sort is much faster than comparing whole rows.
-    rows = np.argsort(points[:, 0] + 0.7548776662 * points[:, 1] + 0.5698402910 * points[:, 2])
-    points = points[rows]
-    first = np.concatenate([[True], (points[1:] != points[:-1]).any(1)])
-    rows, points = rows[first], points[first]
-    centre = points.mean(0)
-    points -= centre
-    distances = np.sqrt(np.einsum("nx,nx->n", points, points))
+    along = axes[0] + 0.7548776662 * axes[1] + 0.5698402910 * axes[2]
+    rows = np.argsort(along)
+    tied = np.flatnonzero(np.diff(along[rows]) == 0)
+    repeats = tied[(axes[:, rows[tied]] == axes[:, rows[tied + 1]]).all(0)] + 1
+    axes[:, rows[repeats]] = 0
+    rows = np.delete(rows, repeats)
+    centre = axes.sum(1) / len(rows)
+    axes -= centre[:, None]
+    distances = np.sqrt(np.einsum("xn,xn->n", axes, axes))[rows]
     radius = float(distances.max())
-    # Rounding makes equal values equal again after a change of units, so that ties break the same way.
-    order = np.argsort(-np.round(distances / radius, 9), kind="stable")
-    on_grid = np.round(points[order] * (2**26 / radius)) / 2**26
-    return rows[order], on_grid.astype(np.float32), corner + centre, radius
+    # Rounding makes equal values equal again after a change of units. The low bits break ties along the line.
+    ranked = np.sort(np.arange(len(rows)) - (np.rint(distances / radius * 1e9).astype(np.int64) << 32))
+    distinct = len(rows)
+    rows = rows[ranked[np.linspace(0, distinct - 1, min(distinct, MOST_CANDIDATES)).astype(np.int64)] % 2**32]
+    on_grid = np.rint(axes.take(rows, 1) * (2**26 / radius)) / 2**26
+    return rows, on_grid.astype(np.float32).T, corner + centre, radius, distinct
 
 
 @functools.partial(jax.jit, static_argnames=("estimate", "orient"))

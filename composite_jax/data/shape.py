@@ -65,7 +65,7 @@ def checked(shape: Shape, name: str) -> Shape:
             raise InputError("has no finite points")
         logger.warning("%s: dropped %d of %d points that are not finite.", name, (~finite).sum(), len(finite))
         shape = shape.take(finite)
-    if (shape.points == shape.points[0]).all():
+    if (shape.points[-1] == shape.points[0]).all() and (shape.points == shape.points[0]).all():
         raise InputError("has no extent: all its points are equal")
     return shape
 
@@ -88,9 +88,13 @@ def check_indices(faces: np.ndarray, vertices: int) -> None:
 
 def _check_faces(points: np.ndarray, faces: np.ndarray) -> None:
     check_indices(faces, len(points))
-    corners = points[faces]
-    if not np.isfinite(corners).all():
+    if not (np.isfinite(points).all() or np.isfinite(points[faces]).all()):
         raise InputError("a face has a vertex that is not finite")
-    sides = corners[:, 1:] - corners[:, :1]
-    if np.abs(np.cross(sides[:, 0], sides[:, 1])).max() <= 1e-12 * np.abs(sides).max() ** 2:
+    # In blocks, because the first nearly always settles it.
+    if not any(_has_area(points[faces[start : start + 512]]) for start in range(0, len(faces), 512)):
         raise InputError("has no surface: its faces have no area")
+
+
+def _has_area(corners: np.ndarray) -> bool:
+    sides = corners[:, 1:] - corners[:, :1]
+    return np.abs(np.cross(sides[:, 0], sides[:, 1])).max() > 1e-12 * np.abs(sides).max() ** 2

@@ -39,15 +39,28 @@ def _sample(points: Array, count: int, start: Array, implementation: str) -> Arr
         from composite_jax.kernels.mosaic import searches
 
         return searches.farthest_point_sample(points, count, start, implementation == "interpret")
-    axes = tuple(points.T)
-    rows = jnp.arange(total, dtype=jnp.int32)
+    size = 2 ** (total.bit_length() // 2)
+    axes = tuple(jnp.pad(points, ((0, -total % size), (0, 0))).T)
+    rows = jnp.arange(len(axes[0]), dtype=jnp.int32)
+
+    def first_largest(values: Array) -> Array:
+        # Two plain reductions vectorise on a CPU, where `argmax` is five times slower.
+        return jnp.where(values == values.max(), rows[: len(values)], len(values) - 1).min()
 
     def pick(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         gaps, last = state
-        squared = sum((axis - axis[last]) ** 2 for axis in axes)
-        # The barrier stops XLA from computing the gaps twice, with different rounding, for the comparison below.
+        picked = lax.optimization_barrier([_at(axis, last) for axis in axes])
+        # Floats without a sign order as their bits do, and integers compare faster.
+        squared = jnp.abs(sum((axis - at) ** 2 for axis, at in zip(axes, picked, strict=True))).view(jnp.int32)
+        # The barriers stop XLA from computing the gaps twice, with different rounding.
         gaps = lax.optimization_barrier(jnp.where(rows == last, -1, jnp.minimum(gaps, squared)))
-        # Two plain reductions vectorise on a CPU, where `argmax` is five times slower.
-        return (gaps, jnp.where(gaps == gaps.max(), rows, total - 1).min()), last
+        groups = gaps.reshape(-1, size)
+        group = first_largest(lax.optimization_barrier(groups.max(1)))
+        return (gaps, group * size + first_largest(_at(groups, group))), last
 
-    return lax.scan(pick, (jnp.full(total, jnp.inf, jnp.float32), start), length=count)[1]
+    unpicked = jnp.where(rows < total, jnp.iinfo(jnp.int32).max, -1).astype(jnp.int32)
+    return lax.scan(pick, (unpicked, start), length=count)[1]
+
+
+def _at(values: Array, index: Array) -> Array:
+    return lax.dynamic_index_in_dim(values, index, keepdims=False, allow_negative_indices=False)

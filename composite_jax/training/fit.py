@@ -58,7 +58,8 @@ class Fit:
             self._inputs, self._validation_inputs = embedded(network, saved["variables"], [self.shapes, self.held])
         state, history = self._restored(saved), saved.get("epoch", {})
         del saved
-        progress = tqdm(desc="Training", total=total, initial=step, smoothing=0.1, disable=not cluster.is_leader())
+        silent = not cluster.is_leader()
+        progress = tqdm(desc="Training", total=total, initial=step, unit="step", smoothing=0.1, disable=silent)
         with progress, deferred_signals() as signals:
             for epoch in range(step // self._steps_per_epoch, self._config.train.epochs):
                 state, history = self._epoch(state, epoch, history, writer, progress, signals), {}

@@ -4,6 +4,7 @@ trimesh reads STL. It splits polygons into fans, which is wrong for concave ones
 which would misplace per-vertex labels, so the other two are read here.
 """
 
+import contextlib
 import io
 import re
 from pathlib import Path
@@ -56,22 +57,28 @@ def read_off(path: Path) -> Shape:
 
 
 def read_obj(path: Path) -> Shape:
-    rows: dict[str, list[str]] = {"v": [], "vn": []}
-    polygons, pending = [], ""
-    for line in read_lines(path):
-        if line.endswith("\\"):
-            pending += line[:-1] + " "
-            continue
-        (keyword, *rest), pending = (pending + line).split(None, 1), ""
-        if keyword in rows:
-            rows[keyword].append("".join(rest))
-        elif keyword == "f":
-            indices = [int(corner.partition("/")[0]) for corner in "".join(rest).split()]
-            if len(indices) < 3 or 0 in indices:
-                raise InputError(f"is cut short or damaged: {line[:40]!r} is no face")
-            polygons.append([index - 1 if index > 0 else index + len(rows["v"]) for index in indices])
-    if not rows["v"]:
+    text = "\n".join(["", *read_lines(path)]).replace("\\\n", " ")
+    vertices, normals, faces = (re.findall(rf"\n{keyword}(?!\S)(.*)", text) for keyword in ("v", "vn", "f"))
+    if not vertices:
         raise InputError("holds no points")
-    points = np.loadtxt(rows["v"], usecols=range(3), ndmin=2)
-    has_normals = not polygons and len(rows["vn"]) == len(points)
-    return Shape(points, triangulate(points, polygons), np.loadtxt(rows["vn"], ndmin=2) if has_normals else None)
+    points = np.loadtxt(vertices, usecols=range(3), ndmin=2)
+    if not faces:
+        return Shape(points, normals=np.loadtxt(normals, ndmin=2) if len(normals) == len(points) else None)
+    return Shape(points, triangulate(points, _obj_polygons(faces, text)))
+
+
+def _obj_polygons(faces: list[str], text: str) -> list[list[int]] | np.ndarray:
+    """Indices count from 1, or backwards from the last vertex so far."""
+    faces = re.sub(r"/\S*", "", "\n".join(faces)).split("\n")
+    with contextlib.suppress(ValueError):  # Faces of several sizes.
+        table = np.loadtxt(faces, np.int64, ndmin=2) if all(faces) else np.zeros((0, 0))
+        if table.shape[1] >= 3 and table.min() > 0:
+            return table - 1
+    is_vertex = np.array(re.findall(r"\n([vf])(?!\S)", text)) == "v"
+    polygons = []
+    for face, so_far in zip(faces, is_vertex.cumsum()[~is_vertex].tolist(), strict=True):
+        indices = list(map(int, face.split()))
+        if len(indices) < 3 or 0 in indices:
+            raise InputError(f"is cut short or damaged: {'f' + face[:39]!r} is no face")
+        polygons.append([index - 1 if index > 0 else index + so_far for index in indices])
+    return polygons
