@@ -86,12 +86,12 @@ def against(ours: dict[str, Any], command: str, *arguments: object, compiled: bo
 
 
 def time_config(
-    name: str, batch: int = 32, points: int = 1024, steps: int = 16, settings: dict | None = None
+    name: str, batch: int = 32, points: int = 1024, steps: int = 16, settings: dict | None = None, parts: int = 0
 ) -> dict[str, Any]:
     """Trains a config for two epochs on random clouds through `cj.train`, then predicts through `cj.load`.
 
     A step's time is the second epoch's, with loading, augmentation, sampling and neighbour search. Prediction
-    includes preprocessing, and is timed with normals given and estimated.
+    includes preprocessing, and is timed with normals given and estimated. With `parts`, the task is segmentation.
     """
     clouds = np.random.default_rng(0).normal(size=(batch * steps, points, 6)).astype(np.float32)
     config = cj.load_config(name)
@@ -100,21 +100,27 @@ def time_config(
         pack, workdir = Path(scratch, "pack"), Path(scratch, "run")
         pack.mkdir()
         labels, names = np.arange(len(clouds)) % 40, np.arange(40).astype(str)
-        np.savez(pack / "train.npz", points=clouds[..., :3], normals=clouds[..., 3:], labels=labels, class_names=names)
+        arrays = {"points": clouds[..., :3], "normals": clouds[..., 3:], "labels": labels, "class_names": names}
+        arrays |= {"parts": (1000 * np.abs(clouds[..., 0])).astype(int) % parts} if parts else {}
+        np.savez(pack / "train.npz", **arrays)
         config.data.update(path=str(pack), points=points, kept_points=points, validation_fraction=0.0)
         config.train.update(epochs=2, batch_size=batch)
         cj.train(config, workdir)
         epochs = [json.loads(line)["seconds"] for line in (workdir / "metrics.jsonl").read_text().splitlines()]
         model = cj.load(workdir)
-    first, infer = first_and_median_seconds(lambda: model.predict(clouds[:batch], "joint"))
+
+    def predict(clouds: np.ndarray) -> object:
+        if parts:
+            return [model.segment(cloud, "0", "joint") for cloud in clouds]
+        return model.predict(clouds, "joint")
+
+    first, infer = first_and_median_seconds(lambda: predict(clouds[:batch]))
     return {
         "train_seconds": epochs[1] / steps,
         "train_compile_seconds": epochs[0] - epochs[1],
         "infer_seconds": infer,
         "first_infer_seconds": first,
-        "infer_without_normals_seconds": first_and_median_seconds(
-            lambda: model.predict(clouds[:batch, :, :3], "joint")
-        )[1],
+        "infer_without_normals_seconds": first_and_median_seconds(lambda: predict(clouds[:batch, :, :3]))[1],
     }
 
 

@@ -16,12 +16,10 @@ import numpy as np
 from jax.sharding import Mesh
 
 import composite_jax as cj
-from composite_jax.data.dataset import DataInfo
 from composite_jax.devices import BATCH_AXIS
-from composite_jax.models.build import build_network
 from composite_jax.training.stepper import Stepper, bytes_needed
-from composite_jax.training.steps import build_step
 from experiments import measuring
+from experiments.blank_step import blank_step
 from experiments.h100 import h100s
 
 _COLLECTIVE = re.compile(r"= (.*?) (all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)(-start)?\(")
@@ -58,15 +56,8 @@ def main() -> None:
     changes = {key: ast.literal_eval(value) for key, value in (setting.split("=") for setting in args.settings)}
     config.update_from_flattened_dict(changes | {"train.batch_size": args.batch})
 
-    kept = max(config.data.points, config.data.kept_points)
-    info = DataInfo(list(map(str, range(40))), [], [], "z", kept, "estimated", [], [], "")
-    step = build_step(config, build_network(config, info), info.up, steps_per_epoch=32)
-    example = {
-        "points": np.zeros((kept, 3), np.float32),
-        "normals": np.zeros((kept, 3), np.float32),
-        "labels": np.int32(0),
-    }
-    batch, key = {name: np.stack([x] * 2 * config.train.accumulate) for name, x in example.items()}, jax.random.key(0)
+    (step, batch), key = blank_step(config, 2 * config.train.accumulate), jax.random.key(0)
+    example = {name: values[0] for name, values in batch.items()}
     state = jax.eval_shape(step.init, key, batch)
     for_tpu = jax.jit(step.__call__).trace(state, batch, key).lower(lowering_platforms=("tpu",))
     compiled = Stepper(config, step, 32, Mesh(np.array(h100s(args.devices)), (BATCH_AXIS,))).compile(state, example)

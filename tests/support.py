@@ -1,5 +1,6 @@
 """Small inputs and networks that several test files use."""
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -25,6 +26,10 @@ TINY = {
     "tiny_invariant": models.RIBaseline((16,), (4,), (8,), (8,), rich=True),
 }
 needs_pallas = pytest.mark.skipif(jax.__version_info__ < OLDEST_JAX, reason="the kernels need jax 0.11.2 or newer")
+needs_cuda_compiler = pytest.mark.skipif(
+    not (importlib.util.find_spec("jax_cuda13_plugin") or os.environ.get("COMPOSITE_JAX_REQUIRE_CUDA_COMPILER")),
+    reason="needs jax-cuda13-plugin and nvidia-cuda-nvcc",
+)
 
 
 def blob(seed, count=128, axes=(1.0, 0.7, 0.4)):

@@ -1,12 +1,16 @@
 import dataclasses
 import json
 
+import jax
+import numpy as np
 import pytest
 
 import composite_jax as cj
 from composite_jax.config import validate
 from composite_jax.models.build import build_network
 from experiments import gpu_check
+from experiments.arithmetic import product_flops
+from experiments.pod_cost import traffic
 from experiments.runner import PUBLISHED, Row, Runner
 from experiments.tables import TABLES
 from tests.support import data_info
@@ -49,6 +53,20 @@ def test_seeds_are_summarised_and_finished_runs_skipped(tmp_path, trained):
     assert runner.table(rows) == table and len(trained) == 2
     dataclasses.replace(runner, seeds=(0, 1, 2)).table(rows)
     assert len(trained) == 3
+
+
+def test_products_are_counted_once_for_each_step_of_a_loop():
+    jaxpr = jax.make_jaxpr(lambda rows: jax.lax.map(lambda x: x @ np.ones((3, 7)), rows))(np.ones((5, 2, 3))).jaxpr
+    assert product_flops(jaxpr) == 5 * (2 * 2 * 3 * 7)
+
+
+def test_traffic_counts_an_asynchronous_collective_once():
+    program = """
+        %a = f32[500,1000]{1,0} all-reduce(%x)
+        %b = ((bf16[250000]), bf16[1000000]) all-gather-start(%y)
+        %c = bf16[1000000] all-gather-done(%b)
+    """
+    assert traffic(program, 4) == {"all-reduce": {"count": 1, "sent_mb": 3}, "all-gather": {"count": 1, "sent_mb": 1.5}}
 
 
 @pytest.mark.slow

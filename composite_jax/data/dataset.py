@@ -67,7 +67,8 @@ class Split:
         return (self.take(index) for index in range(len(self)))
 
     def take(self, indices: np.ndarray | int) -> dict[str, np.ndarray]:
-        return {key: np.asarray(values[self.rows[indices]]) for key, values in self.arrays.items()}
+        rows = self.rows[indices]
+        return {key: np.asarray(values[rows]) for key, values in self.arrays.items()}
 
     def column(self, key: str) -> np.ndarray:
         return self.arrays[key][self.rows]

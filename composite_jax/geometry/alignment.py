@@ -27,7 +27,7 @@ def _first_guesses() -> Array:
     the other two are not well defined.
     """
     axes, angles = np.eye(3)[[0, 0, 0, 1, 1, 2, 2]], np.radians([0, 30, 60, 30, 60, 30, 60])
-    turns = jax.vmap(axis_rotation)(axes, angles)
+    turns = jax.vmap(axis_rotation)(jnp.asarray(axes), jnp.asarray(angles))
     return jnp.matmul(turns[:, None], CUBE_TURNS, precision="highest").reshape(-1, 3, 3)
 
 

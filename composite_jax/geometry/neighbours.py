@@ -8,6 +8,7 @@ import chex
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from composite_jax.geometry.vectors import norm
 from composite_jax.kernels import choose_implementation
@@ -22,7 +23,7 @@ class Neighbours(NamedTuple):
     distances: Array
 
 
-def gather(values: Array, indices: Array) -> Array:
+def gather(values: ArrayLike, indices: ArrayLike) -> Array:
     """Rows of `values` `[N, ...]` at `indices`, which must lie in `[0, N)`."""
     return jnp.asarray(values).at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
@@ -52,6 +53,7 @@ def _knn(queries: Array, points: Array, k: int, implementation: str) -> Neighbou
     return Neighbours(indices, norm(gather(points, indices) - queries[:, None]))
 
 
+@jax.named_scope("knn")
 def _search(queries: Array, points: Array, k: int) -> Array:
     count, axes = queries.shape[0], points.T
 

@@ -52,7 +52,7 @@ def fit_head(
     seen = [evaluator.evidence((variables, head.with_threshold(np.inf)), held, family) for family in families]
     if head.scorer is not None:
         usual, rotated = seen[0].familiarity[:, 0], seen[-1].familiarity[:, 0]
-        threshold = max(np.quantile(usual, _DOUBTED_SHARE), np.quantile(rotated, _CAUGHT_SHARE))
+        threshold = float(max(np.quantile(usual, _DOUBTED_SHARE), np.quantile(rotated, _CAUGHT_SHARE)))
         if (usual < threshold).mean() > _HOPELESS_SHARE:
             logger.info("The shapes share no pose, so none will be re-posed.")
             threshold, seen = -np.inf, seen[:1]

@@ -30,9 +30,9 @@ SAMPLED_POINTS = 64
 class Predictions(NamedTuple):
     """`labels` `[S]` or `[S, P]` by head; the default head's probability of its answer; `unfamiliar` poses `[S]`."""
 
-    labels: dict[str, np.ndarray]
-    confidence: np.ndarray
-    unfamiliar: np.ndarray
+    labels: dict[str, Any]
+    confidence: Any
+    unfamiliar: Any
 
 
 class Evaluator:

@@ -22,7 +22,8 @@ from composite_jax.paths import cache_root
 from composite_jax.posing import any_pose
 from composite_jax.training.writers import MetricWriter
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 _OURS = ("config.json", "metrics.jsonl", "results.json", "report.html", any_pose.FILE, "checkpoints/")
 _LEAST_PAUSE, _PAUSE_PER_SECOND_WRITING = 4.0, 10
 

@@ -1,8 +1,6 @@
 """What can be known about the Pallas kernels without a GPU."""
 
-import importlib.util
 import logging
-import os
 
 import jax
 import numpy as np
@@ -13,7 +11,7 @@ from composite_jax import geometry
 from composite_jax.kernels import choice
 from experiments.kernel_cases import convolution, convolution_case
 from tests.kernels.compile_for_gpu import cases
-from tests.support import needs_pallas, python
+from tests.support import needs_cuda_compiler, needs_pallas, python
 
 NAMES = ["sampling", "neighbours", "convolution", "odd_convolution"]
 TIED = np.random.default_rng(0).integers(1, 4, (2, 150, 3)).astype(np.float32)
@@ -46,10 +44,7 @@ def test_kernels_lower_for_cuda(name):
 
 @needs_pallas
 @pytest.mark.slow
-@pytest.mark.skipif(
-    not (importlib.util.find_spec("jax_cuda13_plugin") or os.environ.get("COMPOSITE_JAX_REQUIRE_CUDA_COMPILER")),
-    reason="needs jax-cuda13-plugin and nvidia-cuda-nvcc",
-)
+@needs_cuda_compiler
 def test_kernels_compile_for_an_h100_without_spills():
     result = python("-m", "tests.kernels.compile_for_gpu", *NAMES, MOSAIC_GPU_DUMP_PTXAS="1")
     assert result.returncode == 0, result.stderr
