@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from composite_jax.training.evaluation import evaluate
     from composite_jax.training.loop import train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "Shape",

@@ -58,10 +58,11 @@ def duplicates(workdir: str | None, paths: list[str], output: str | None) -> int
     return duplicate_files(cj.load(workdir) if workdir else None, paths, _output(output) if output else None)
 
 
-def export(workdir: str, output: str) -> int:
+def export(workdir: str, output: str, head: str | None) -> int:
     from composite_jax.inference import export
+    from composite_jax.posing.any_pose import HEAD
 
-    export.export(cj.load(workdir), _output(output))
+    export.export(cj.load(workdir), _output(output), head or HEAD)
     return 0
 
 
@@ -71,5 +72,5 @@ COMMANDS = {
     "predict": Command(predict, ("workdir",), ("output", "head", "category"), takes_files=True),
     "embed": Command(embed, ("workdir", "output"), takes_files=True),
     "duplicates": Command(duplicates, (), ("workdir", "output"), takes_files=True),
-    "export": Command(export, ("workdir", "output")),
+    "export": Command(export, ("workdir", "output"), ("head",)),
 }

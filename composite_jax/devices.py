@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from composite_jax import cluster
 

@@ -25,7 +25,7 @@ Usage: composite-jax [COMMAND] [FLAGS]    (or: python -m composite_jax.main)
       FILES_AND_FOLDERS [--workdir=DIR] [--output=FILE.csv]
 
   export                Write the model as a jax.export artifact, described in FILE.json.
-      --workdir=DIR --output=FILE
+      --workdir=DIR --output=FILE [--head=NAME]
 
 A bad file is named and skipped, and the exit status is then 1.
 """

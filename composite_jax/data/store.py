@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from composite_jax.data.dataset import DataInfo, Dataset, Split
 from composite_jax.data.preprocess import Preprocessor

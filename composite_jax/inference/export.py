@@ -14,9 +14,9 @@ from composite_jax.inference.predictor import Predictor
 from composite_jax.posing.any_pose import HEAD
 
 
-def export(model: Predictor, path: Path) -> None:
+def export(model: Predictor, path: Path, head: str = HEAD) -> None:
     """Writes the artifact, with weights and preprocessing inside, and describes it in the same name plus `.json`."""
-    info, told = model.info, model.network.module.categories > 0
+    info, told, head = model.info, model.network.module.categories > 0, model.head_name(head)
     columns = ["x", "y", "z", *(["nx", "ny", "nz"] if info.normals != "estimated" else []), *info.scalars]
     sizes = f"batch, {info.kept_points}" if info.segments else "batch, points"
     batch, count = jax.export.symbolic_shape(
@@ -24,10 +24,10 @@ def export(model: Predictor, path: Path) -> None:
     )
     arguments = [jax.ShapeDtypeStruct((batch, count, len(columns)), jnp.float32)]
     arguments += [jax.ShapeDtypeStruct((batch,), jnp.int32)] if told else []
-    variables = jax.device_get((model.variables, model.default_head))
+    variables = jax.device_get(model.weights_for(head))
 
     def predict(*batched: Array) -> Array:
-        return jax.lax.map(lambda one: _probabilities(model, variables, *one), batched)
+        return jax.lax.map(lambda one: _probabilities(model, variables, head, *one), batched)
 
     path.write_bytes(jax.export.export(jax.jit(predict), platforms=("cpu", "cuda", "tpu"))(*arguments).serialize())
     description = {
@@ -49,8 +49,8 @@ def export(model: Predictor, path: Path) -> None:
     path.with_name(f"{path.name}.json").write_text(json.dumps(description, indent=2) + "\n", encoding="utf-8")
 
 
-def _probabilities(model: Predictor, variables: Any, cloud: Array, category: Array | None = None) -> Array:
-    """`Preprocessor` for a clean cloud, in float32, and then the default head."""
+def _probabilities(model: Predictor, variables: Any, head: str, cloud: Array, category: Array | None = None) -> Array:
+    """`Preprocessor` for a clean cloud, in float32, and then the head."""
     info = model.info
     points = cloud[:, :3] - cloud[0, :3]
     points -= points.mean(0)
@@ -63,7 +63,7 @@ def _probabilities(model: Predictor, variables: Any, cloud: Array, category: Arr
     example = {"points": points[rows], "normals": normals}
     example |= {"scalars": cloud[rows, -len(info.scalars) :]} if info.scalars else {}
     example |= {} if category is None else {"labels": category}
-    chances = model.answer(variables, jax.tree.map(lambda values: values[None], example)).probabilities[HEAD][0]
+    chances = model.answer(variables, jax.tree.map(lambda values: values[None], example)).probabilities[head][0]
     if not info.segments:
         return chances
     return geometry.interpolate(chances, geometry.interpolation(points, points[rows[: model.network.points]], "xla"))

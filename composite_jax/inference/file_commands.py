@@ -81,17 +81,16 @@ def embed_files(model: Predictor, paths: Sequence[str], output: Path) -> int:
 
 def duplicate_files(model: Predictor | None, paths: Sequence[str], output: Path | None) -> int:
     inputs = Inputs(paths, output)
-    if model:
-        model.embed([])  # Refuses a run without an invariant backbone before any file is blamed.
+    embed = functools.partial(model.embeddings, model.variables) if model else None
 
-    def describe(file: Path) -> tuple[Surface, np.ndarray | None]:
+    def describe(file: Path) -> tuple[Surface, dict[str, np.ndarray]]:
         shape = read_shape(file)
         with naming(file):
-            return surface(shape), model.embed(shape)[0] if model else None
+            return surface(shape), model.example(shape) if model else {}
 
     described = dict(inputs.each(describe))
     files, surfaces = list(described), [shape for shape, _ in described.values()]
-    embeddings = np.array([embedding for _, embedding in described.values()]) if model else None
+    embeddings = np.array(list(embed(example for _, example in described.values()))) if embed else None
     with csv_writer(output, ["file_a", "file_b", "distance", "verdict"]) as writer:
         for first, second, distance, verdict in find_duplicates(surfaces, embeddings):
             writer.writerow([path_cell(files[first]), path_cell(files[second]), f"{distance:.5f}", verdict])

@@ -122,9 +122,12 @@ class Predictor:
         return Inference(embed)
 
     def predictions(self, examples: Iterable[dict[str, np.ndarray]], head: str = HEAD) -> Iterator[Prediction]:
-        """For a stream of `example`s. The paper's heads take every pose as it comes."""
-        default = self.default_head if head == HEAD else self.default_head.with_threshold(-np.inf)
-        return self._inference((self.variables, default), examples)
+        """For a stream of `example`s."""
+        return self._inference(self.weights_for(head), examples)
+
+    def weights_for(self, head: str) -> Model:
+        """The paper's heads take every pose as it comes."""
+        return self.variables, self.default_head if head == HEAD else self.default_head.with_threshold(-np.inf)
 
     def answer(self, model: Model, batch: Batch) -> Prediction:
         """The pure function behind `predictions`."""

@@ -5,7 +5,7 @@ import time
 import jax
 import numpy as np
 from ml_collections import ConfigDict
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from composite_jax import cluster
 from composite_jax.checkpoints import Contents

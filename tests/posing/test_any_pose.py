@@ -60,6 +60,12 @@ def test_the_export_re_poses_too(model, tmp_path):
     assert np.abs(exported - model.predict(TURNED[:12], "joint")).max() > 0.1
 
 
+def test_one_of_the_papers_heads_can_be_exported(model, tmp_path):
+    export(model, tmp_path / "model", "joint")
+    exported = jax.export.deserialize(bytearray((tmp_path / "model").read_bytes())).call(TURNED[:12])
+    np.testing.assert_allclose(exported, model.predict(TURNED[:12], "joint"), atol=2e-3)
+
+
 def test_calibration_undoes_label_smoothing(model):
     errors = {}
     for head in ("any_pose", "joint"):
