@@ -21,4 +21,4 @@ def test_imports_go_one_way():
     graph = imports_by_part()
     graphlib.TopologicalSorter(graph).prepare()  # Raises on a cycle.
     assert {"models", "data"} <= graph["training"] and "training" not in graph["inference"]
-    assert graph["geometry"] == {"kernels"} and "models" not in graph["data"]
+    assert graph["geometry"] == {"errors", "kernels"} and "models" not in graph["data"]

@@ -51,7 +51,7 @@ def readers_folder(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_examples_run(readers_folder):
-    """Every `python` block, and our commands in every `bash` block. An `sh` block needs a cluster, a download or hours."""
+    """Every `python` block, and our commands in every `bash` block. `sh` blocks need a cluster, data or hours."""
     ran = set()
     for page in PAGES:
         names = {"__name__": page.stem}

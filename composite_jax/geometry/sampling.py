@@ -9,6 +9,8 @@ from jax import Array, lax
 
 from composite_jax.kernels import choose_implementation
 
+_GROUP = 64  # The farthest row is found in two steps: its group, and its place there.
+
 
 def farthest_point_sample(points: Array, count: int, start: Array | int = 0, implementation: str = "auto") -> Array:
     """Picks `count` rows, each the farthest from all earlier ones.
@@ -39,13 +41,12 @@ def _sample(points: Array, count: int, start: Array, implementation: str) -> Arr
         from composite_jax.kernels.mosaic import searches
 
         return searches.farthest_point_sample(points, count, start, implementation == "interpret")
-    size = 2 ** (total.bit_length() // 2)
-    axes = tuple(jnp.pad(points, ((0, -total % size), (0, 0))).T)
-    rows = jnp.arange(len(axes[0]), dtype=jnp.int32)
+    rows = jnp.arange((total + _GROUP - 1) // _GROUP * _GROUP, dtype=jnp.int32)
+    axes = tuple(jnp.take(points, rows, 0, mode="clip").T)  # Unlike padding, this allows an export's symbolic size.
 
     def first_largest(values: Array) -> Array:
         # Two plain reductions vectorise on a CPU, where `argmax` is five times slower.
-        return jnp.where(values == values.max(), rows[: len(values)], len(values) - 1).min()
+        return jnp.where(values == values.max(), jnp.arange(values.size, dtype=jnp.int32), values.size - 1).min()
 
     def pick(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         gaps, last = state
@@ -54,9 +55,9 @@ def _sample(points: Array, count: int, start: Array, implementation: str) -> Arr
         squared = jnp.abs(sum((axis - at) ** 2 for axis, at in zip(axes, picked, strict=True))).view(jnp.int32)
         # The barriers stop XLA from computing the gaps twice, with different rounding.
         gaps = lax.optimization_barrier(jnp.where(rows == last, -1, jnp.minimum(gaps, squared)))
-        groups = gaps.reshape(-1, size)
+        groups = gaps.reshape(-1, _GROUP)
         group = first_largest(lax.optimization_barrier(groups.max(1)))
-        return (gaps, group * size + first_largest(_at(groups, group))), last
+        return (gaps, group * _GROUP + first_largest(_at(groups, group))), last
 
     unpicked = jnp.where(rows < total, jnp.iinfo(jnp.int32).max, -1).astype(jnp.int32)
     return lax.scan(pick, (unpicked, start), length=count)[1]

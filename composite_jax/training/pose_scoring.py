@@ -19,7 +19,7 @@ from composite_jax.posing.scorer import PoseScorer, scorer_loss
 
 _BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _MOST_SHAPES = 32, 20, 300, 8000, 20_000
 _RATE, _DECAY = 4e-3, 0.1
-# The frame of each pose that a shape is shown in: the three candidates, of which its own is the first, and a random one.
+# The frame of each pose that a shape is shown in: the three candidates, its own first, and a random one.
 _FRAMES = np.array([0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 3])
 
 
