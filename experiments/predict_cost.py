@@ -18,15 +18,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workdir")
     workdir, rng = parser.parse_args().workdir, np.random.default_rng(0)
+    cache = tempfile.TemporaryDirectory()
     # The first case is repeated, since its first call fills the cache of compiled programs.
     for files, points in [(1, 2000), (1, 2000), (1000, 2000), (10_000, 2000), (1, 5_000_000), (1, 50_000_000)]:
         with tempfile.TemporaryDirectory() as folder:
             for index in range(files):
                 np.save(Path(folder, str(index)), rng.standard_normal((points, 3), np.float32))
             started = time.perf_counter()
-            _, peak = measuring.run(
-                [sys.executable, "-m", "composite_jax.main", "predict", f"--workdir={workdir}", folder]
-            )
+            command = [sys.executable, "-m", "composite_jax.main", "predict", f"--workdir={workdir}", folder]
+            _, peak = measuring.run(command, COMPOSITE_JAX_CACHE=cache.name)
             measuring.show(
                 {"files": files, "points": points, "seconds": time.perf_counter() - started, "peak_gb": peak}
             )
