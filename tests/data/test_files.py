@@ -145,6 +145,7 @@ BAD = {
     "cut.ply": (w.ply("binary_little_endian")[:-20], "of the 8 faces"),
     "huge.ply": (w.ply("ascii").replace(b"vertex 12", b"vertex 2000000000"), "2,000,000,000"),
     "cut.obj": (w.obj()[:-7], "no face"),
+    "no_vertex_indices.obj": (w.obj(w.VERTICES, w.TRIANGLES) + "\nf /1 /2 /3", "no face"),
     "cut.xyz": (w.rows(CLOUD) + "1.5 2", "line 41"),
     "cut.pts": (f"50\n{w.rows(CLOUD)}", "add up to 50"),
     "gap.csv": (w.rows(CLOUD, ",") + "1.5,,2\n", "line 41"),

@@ -71,7 +71,7 @@ def _obj_polygons(faces: list[str], text: str) -> list[list[int]] | np.ndarray:
     """Indices count from 1, or backwards from the last vertex so far."""
     faces = re.sub(r"/\S*", "", "\n".join(faces)).split("\n")
     with contextlib.suppress(ValueError):  # Faces of several sizes.
-        table = np.loadtxt(faces, np.int64, ndmin=2) if all(faces) else np.zeros((0, 0))
+        table = np.loadtxt(faces, np.int64, ndmin=2) if all(map(str.strip, faces)) else np.zeros((0, 0))
         if table.shape[1] >= 3 and table.min() > 0:
             return table - 1
     is_vertex = np.array(re.findall(r"\n([vf])(?!\S)", text)) == "v"
