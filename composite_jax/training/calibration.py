@@ -52,7 +52,7 @@ def fit_head(
     seen = [evaluator.evidence((variables, head.with_threshold(np.inf)), held, family) for family in families]
     if head.scorer is not None:
         usual, rotated = seen[0].familiarity[:, 0], seen[-1].familiarity[:, 0]
-        threshold = float(max(np.quantile(usual, _DOUBTED_SHARE), np.quantile(rotated, _CAUGHT_SHARE)))
+        threshold = _threshold(usual, rotated)
         if (usual < threshold).mean() > _HOPELESS_SHARE:
             logger.info("The shapes share no pose, so none will be re-posed.")
             threshold, seen = -np.inf, seen[:1]
@@ -65,6 +65,13 @@ def fit_head(
     return head._replace(
         mixture=jax.device_get(jax.jit(_fit_mixture, static_argnums=0)(network, seen, labels, targets))
     )
+
+
+def _threshold(usual: Array, rotated: Array) -> float:
+    """From the familiarity `[S]` of validation shapes in poses of training, and in random ones."""
+    # One new shape in S + 1 falls below even the lowest of S, so a few shapes cannot place so small a share.
+    enough = (len(usual) + 1) * _DOUBTED_SHARE >= 1
+    return float(max(np.quantile(usual, _DOUBTED_SHARE) if enough else -np.inf, np.quantile(rotated, _CAUGHT_SHARE)))
 
 
 def _fit_mixture(network: Network, seen: list[Evidence], labels: Array, targets: Array) -> Mixture:

@@ -7,6 +7,7 @@ import pytest
 import composite_jax as cj
 from composite_jax.inference.export import export
 from composite_jax.inference.file_commands import predict_files
+from composite_jax.training.calibration import _threshold
 from composite_jax.training.metrics import calibration_error
 from tests.support import CLASSES, TINY, blob, rotation, tiny_config, write_pack
 
@@ -72,6 +73,11 @@ def test_calibration_undoes_label_smoothing(model):
         chances = model.predict(UPRIGHT, head)
         errors[head] = calibration_error(chances.max(1), chances.argmax(1) == LABELS)
     assert errors["any_pose"] < 0.08 < errors["joint"]
+
+
+def test_a_few_validation_shapes_do_not_raise_the_threshold():
+    rotated = np.full(100, -9.0)
+    assert _threshold(np.arange(101.0), rotated) == pytest.approx(3) and _threshold(np.arange(6.0), rotated) == -9
 
 
 def test_calibration_error_by_hand():

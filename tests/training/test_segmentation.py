@@ -32,7 +32,8 @@ def test_logits_come_back_in_the_order_of_the_input():
 
 
 def test_a_run_labels_every_input_point_with_the_users_labels(tmp_path):
-    pack = write_pack(tmp_path / "pack", parts=lambda points, _: np.where(points[..., 2] > 0, 700, 3))
+    sizes = ("train", 180), ("test", 60)  # These shapes look alike upside down, so one flip would cost a whole shape.
+    pack = write_pack(tmp_path / "pack", sizes=sizes, parts=lambda points, _: np.where(points[..., 2] > 0, 700, 3))
     run = cj.train(tiny_config(pack), tmp_path / "run", TINY)
     assert run.results["none"]["instance_miou"] > 0.8 and "instance_miou" in str(run)
     model, cloud = cj.load(run.workdir, TINY), blob(5, 5000, CLASSES["rod"]).astype(float)
