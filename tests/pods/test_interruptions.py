@@ -2,7 +2,6 @@
 
 import os
 import random
-import re
 import signal
 import time
 
@@ -60,7 +59,7 @@ def test_signals_save_and_a_full_disk_loses_nothing(pack, unbroken, tmp_path):
     before = latest_step(workdir)
     with started(pack, workdir, *FLAGS, prelude=file_size_limit(4000)) as job:
         assert job[0].wait(300) == 1
-        assert re.search("^Error: .* the same command resumes", job[0].log.read_text(), re.MULTILINE)
+        assert "the same command resumes" in job[0].log.read_text().splitlines()[-1]
     assert latest_step(workdir) == before
     assert_ends_as_unbroken(pack, workdir, unbroken)
 
