@@ -96,15 +96,21 @@ def _parse(name: str, command: commands.Command, arguments: list[str]) -> dict:
     return options | ({"paths": files} if files else {})
 
 
-def _report_unraisable(event: Any) -> None:
-    """After a failed save or load, each of Orbax's pending arrays would print a traceback over our one message."""
-    if str(event.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(event)
+def _quieten_orbax() -> None:
+    """After a failed save or load, each pending array would print a traceback over our one message."""
+
+    def report(event: Any) -> None:
+        if str(event.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(event)
+
+    sys.unraisablehook = report
+    for name in ("absl", "asyncio"):
+        logging.getLogger(name).disabled = True
 
 
 def run() -> None:
     """The console script."""
-    sys.unraisablehook = _report_unraisable
+    _quieten_orbax()
     logging.basicConfig(format="%(message)s")
     logger.setLevel(logging.INFO)
     sys.exit(main(sys.argv[1:]))

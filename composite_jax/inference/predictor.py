@@ -149,7 +149,9 @@ class Predictor:
             labels = {name: label for label, name in enumerate(self.class_names)}
             return {"labels": np.array(choose("category", category, labels), np.int32)}
         if self.network.module.categories:
-            raise InputError(f"This run must be told the shape's category: one of {', '.join(self.class_names)}.")
+            raise InputError(
+                f"This run must be told the shape's category (--category): one of {', '.join(self.class_names)}."
+            )
         return {}
 
     def example(self, cloud: ShapeLike, name: str = "The cloud") -> dict[str, np.ndarray]:

@@ -72,6 +72,6 @@ def test_a_full_cache_is_explained(tmp_path):
 def file_size_limit(size):
     """Writes beyond it fail as on a full disk. The compiler's cache is spared."""
     return (
-        "import jax, logging, resource; jax.config.update('jax_persistent_cache_min_entry_size_bytes', 2**40);"
-        f"resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size})); logging.getLogger('absl').disabled = True"
+        "import jax, resource; jax.config.update('jax_persistent_cache_min_entry_size_bytes', 2**40);"
+        f"resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
     )
