@@ -5,9 +5,12 @@ import tempfile
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["COMPOSITE_JAX_CACHE"] = (_cache := tempfile.TemporaryDirectory()).name
 os.environ["NO_PROXY"] = "127.0.0.1"
+# Compiling takes most of the time. Many tests train the same tiny network, so all workers share what they compile.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", f"{_cache.name}/compiled")
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 
 import hypothesis
-import jax
 import pytest
 
 import composite_jax as cj
@@ -15,9 +18,6 @@ from tests import support
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 hypothesis.settings.load_profile("seeded")
-# Many tests train the same tiny network.
-jax.config.update("jax_compilation_cache_dir", os.path.join(_cache.name, "compiled"))  # noqa: PTH118
-jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
 @pytest.fixture(scope="session")

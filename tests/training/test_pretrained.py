@@ -36,7 +36,8 @@ def test_frozen_backbones_stay_as_they_were_and_heads_learn(run, model, pack, tm
 @pytest.mark.slow
 def test_decoders_train_on_frozen_backbones(run, tmp_path):
     pack = write_pack(tmp_path / "pack", parts=lambda points, _: points[..., 2] > 0)
-    assert cj.train(frozen_config(pack, run), tmp_path / "run", TINY).results["none"]["accuracy"] > 0.85
+    config = frozen_config(pack, run, **{"train.min_steps_per_epoch": 30})
+    assert cj.train(config, tmp_path / "run", TINY).results["none"]["accuracy"] > 0.85
 
 
 @pytest.mark.parametrize(
