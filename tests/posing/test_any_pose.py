@@ -85,6 +85,7 @@ def test_calibration_error_by_hand():
     assert calibration_error(confidence, right) == pytest.approx((0.8 + 1.0) / 5)
 
 
+@pytest.mark.slow
 def test_shapes_without_a_common_pose_are_never_re_posed(tmp_path):
     pack = write_pack(tmp_path / "pack", sizes=[("train", 120), ("test", 12)])
     arrays = dict(np.load(pack / "train.npz"))
@@ -96,11 +97,13 @@ def test_shapes_without_a_common_pose_are_never_re_posed(tmp_path):
 
 
 @pytest.mark.parametrize("change", [{"augment__rotation": "so3"}, {"model__regular": ""}])
+@pytest.mark.slow
 def test_a_network_that_ignores_pose_gets_no_scorer(pack, tmp_path, change):
     cj.train(tiny_config(pack, train__epochs=1, **change), tmp_path, TINY)
     assert cj.load(tmp_path, TINY).default_head.scorer is None
 
 
+@pytest.mark.slow
 def test_a_regular_backbone_alone_is_re_posed_without_validation_shapes(pack, tmp_path, caplog):
     cj.train(tiny_config(pack, model__invariant="", data__validation_fraction=0.0), tmp_path, TINY)
     model = cj.load(tmp_path, TINY)

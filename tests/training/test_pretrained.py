@@ -21,6 +21,7 @@ def frozen_config(pack, run, **changes):
 
 
 @pytest.mark.parametrize("shift", [0.0, 0.1])
+@pytest.mark.slow
 def test_frozen_backbones_stay_as_they_were_and_heads_learn(run, model, pack, tmp_path, monkeypatch, shift):
     calls, real = [], fit.embedded
     monkeypatch.setattr(fit, "embedded", lambda *arguments: calls.append(1) or real(*arguments))

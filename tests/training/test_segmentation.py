@@ -31,6 +31,7 @@ def test_logits_come_back_in_the_order_of_the_input():
     assert np.abs(logits(points[:, order]) - logits(points)).max() > 1e-4
 
 
+@pytest.mark.slow
 def test_a_run_labels_every_input_point_with_the_users_labels(tmp_path):
     sizes = ("train", 180), ("test", 60)  # These shapes look alike upside down, so one flip would cost a whole shape.
     pack = write_pack(tmp_path / "pack", sizes=sizes, parts=lambda points, _: np.where(points[..., 2] > 0, 700, 3))
@@ -45,6 +46,7 @@ def test_a_run_labels_every_input_point_with_the_users_labels(tmp_path):
 
 
 @pytest.mark.parametrize("use_category", [True, False])
+@pytest.mark.slow
 def test_parts_stay_within_one_category(tmp_path, use_category):
     pack = write_pack(
         tmp_path / "pack",
