@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 
 import composite_jax as cj
-from tests.support import CLASSES, ROOT, TINY, blob, records, tiny_config
+from tests.released import CLOUDS, MESH, TURNED
+from tests.support import ROOT, TINY, records, tiny_config
 
-CLOUDS = np.stack([blob(seed, 200, axes) for seed, axes in enumerate(CLASSES.values())])
+
+def answers(name):
+    return json.loads((ROOT / f"tests/runs/{name}.json").read_text())
 
 
 @pytest.fixture
@@ -18,7 +21,7 @@ def format1(tmp_path):
 
 
 def test_format_1_predicts_as_it_did(format1, caplog):
-    model, then = cj.load(format1, TINY), json.loads((ROOT / "tests/runs/format1.json").read_text())
+    model, then = cj.load(format1, TINY), answers("format1")
     for head, chances in (then | {"any_pose": then["joint"]}).items():
         np.testing.assert_allclose(model.predict(CLOUDS, head), chances, atol=1e-4)
     assert "Repeat the train command" in caplog.text
@@ -30,3 +33,18 @@ def test_format_1_gains_the_default_head_and_trains_on(format1, pack):
     assert records(format1) == before and cj.load(format1, TINY).default_head.scorer is not None
     cj.train(tiny_config(pack, train__epochs=7), format1, TINY)
     assert records(format1)[:6] == before and records(format1)[6]["loss"] < before[0]["loss"]
+
+
+def test_a_format_2_classifier_answers_as_it_did():
+    model, then = cj.load(ROOT / "tests/runs/format2_classifier", TINY), answers("format2_classifier")
+    shapes = [*CLOUDS, *TURNED, MESH]
+    assert model.poses(shapes).unfamiliar.tolist() == then.pop("unfamiliar")
+    np.testing.assert_allclose(model.embed(shapes), then.pop("embeddings"), atol=1e-4)
+    for head, chances in then.items():
+        np.testing.assert_allclose(model.predict(shapes, head), chances, atol=1e-4)
+
+
+def test_a_format_2_segmenter_answers_as_it_did():
+    model = cj.load(ROOT / "tests/runs/format2_segmenter", TINY)
+    for head, labels in answers("format2_segmenter").items():
+        assert [model.segment(shape, head=head).tolist() for shape in (CLOUDS[2], TURNED[2], MESH)] == labels
