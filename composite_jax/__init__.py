@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from composite_jax.config import load_config
     from composite_jax.data.files import read_shape
     from composite_jax.data.shape import Shape
+    from composite_jax.evaluation.evaluator import evaluate
     from composite_jax.inference.predictor import load
-    from composite_jax.models.torch_weights import from_torch
-    from composite_jax.training.evaluation import evaluate
-    from composite_jax.training.loop import train
+    from composite_jax.models.pretrained.torch_weights import from_torch
+    from composite_jax.training.train import train
 
 __version__ = "0.2.0"
 __all__ = [
@@ -30,12 +30,12 @@ __all__ = [
 # Imported on use, so that `--help` does not wait for JAX.
 _HOMES = {
     "Shape": "data.shape",
-    "evaluate": "training.evaluation",
-    "from_torch": "models.torch_weights",
+    "evaluate": "evaluation.evaluator",
+    "from_torch": "models.pretrained.torch_weights",
     "load": "inference.predictor",
     "load_config": "config",
     "read_shape": "data.files",
-    "train": "training.loop",
+    "train": "training.train",
 }
 
 

@@ -25,7 +25,7 @@ def _output(name: str) -> Path:
 
 
 def train(config: ConfigDict, workdir: str | None, **job: str | None) -> int:
-    from composite_jax import cluster
+    from composite_jax.parallel import cluster
 
     with cluster.joined(**job):
         run = cj.train(config, workdir)
@@ -40,27 +40,27 @@ def evaluate(workdir: str, data: str | None, rotation: str | None) -> int:
 
 
 def predict(workdir: str, paths: list[str], output: str | None, head: str | None, category: str | None) -> int:
-    from composite_jax.inference.file_commands import predict_files
-    from composite_jax.posing.any_pose import HEAD
+    from composite_jax.answers.any_pose import HEAD
+    from composite_jax.cli.file_commands import predict_files
 
     return predict_files(cj.load(workdir), paths, _output(output) if output else None, head or HEAD, category)
 
 
 def embed(workdir: str, paths: list[str], output: str) -> int:
-    from composite_jax.inference.file_commands import embed_files
+    from composite_jax.cli.file_commands import embed_files
 
     return embed_files(cj.load(workdir), paths, _output(output))
 
 
 def duplicates(workdir: str | None, paths: list[str], output: str | None) -> int:
-    from composite_jax.inference.file_commands import duplicate_files
+    from composite_jax.cli.file_commands import duplicate_files
 
     return duplicate_files(cj.load(workdir) if workdir else None, paths, _output(output) if output else None)
 
 
 def export(workdir: str, output: str, head: str | None) -> int:
+    from composite_jax.answers.any_pose import HEAD
     from composite_jax.inference import export
-    from composite_jax.posing.any_pose import HEAD
 
     export.export(cj.load(workdir), _output(output), head or HEAD)
     return 0

@@ -12,6 +12,10 @@ class InputError(ValueError):
     """A file, array, config or run folder cannot be used. The message names the cause and the remedy."""
 
 
+class UnavailableError(InputError):
+    """A file may be sound, but cannot be read here and now: an extra is not installed, or the system refused."""
+
+
 class TrainingError(RuntimeError):
     """A run cannot go on. Its checkpoints are intact."""
 
@@ -22,7 +26,7 @@ def naming(subject: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{subject}: {error}") from error
+        raise type(error)(f"{subject}: {error}") from error
 
 
 def optional_import(module: str, extra: str) -> Any:
@@ -30,7 +34,7 @@ def optional_import(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
+        raise UnavailableError(
             f"{error.name} is needed: install the {extra!r} extra, with pip install '.[{extra}]' in the checkout."
         ) from error
 

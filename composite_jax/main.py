@@ -42,7 +42,7 @@ from composite_jax import commands
 from composite_jax.config import bundled_configs, load_config
 from composite_jax.errors import InputError, TrainingError, choose
 from composite_jax.log import logger
-from composite_jax.paths import cache_root
+from composite_jax.storage.paths import cache_root
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -19,10 +19,10 @@ import composite_jax as cj
 from composite_jax import geometry
 from composite_jax.data.dataset import Split
 from composite_jax.data.prepare import prepare_dataset
+from composite_jax.evaluation.evaluator import Evaluator, sample_rotations
+from composite_jax.evaluation.metrics import main_score
 from composite_jax.inference.predictor import Predictor
-from composite_jax.run_folder import read_run
-from composite_jax.training.evaluation import Evaluator, sample_rotations
-from composite_jax.training.metrics import main_score
+from composite_jax.runs.run_folder import read_run
 from experiments import measuring
 
 ANGLES = (0, 10, 20, 30, 45, 60, 90, 135, 180)

@@ -13,7 +13,7 @@ import resource
 import jax
 
 import composite_jax as cj
-from composite_jax.models.torch_layouts import LAYOUTS
+from composite_jax.models.pretrained.torch_layouts import LAYOUTS
 from experiments import measuring
 from experiments.arithmetic import floor_seconds
 from experiments.blank_step import blank_step

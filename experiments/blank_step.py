@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from composite_jax.data.dataset import DataInfo
 from composite_jax.models.build import build_network
-from composite_jax.training.steps import TrainStep, build_step
+from composite_jax.training.step import TrainStep, build_step
 
 
 def blank_step(config: ConfigDict, batch: int) -> tuple[TrainStep, dict[str, Any]]:

@@ -23,8 +23,8 @@ import composite_jax as cj
 from composite_jax import geometry
 from composite_jax.data.preprocess import Preprocessor
 from composite_jax.data.shape import checked
-from composite_jax.devices import map_clouds
 from composite_jax.inference.transfer import likeliest_parts
+from composite_jax.parallel.devices import map_clouds
 from experiments import measuring
 
 Task = Callable[[], Any]

@@ -16,7 +16,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 import composite_jax as cj
-from composite_jax.devices import BATCH_AXIS
+from composite_jax.parallel.devices import BATCH_AXIS
 from composite_jax.training.stepper import Stepper, bytes_needed
 from experiments import measuring
 from experiments.blank_step import blank_step

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 from composite_jax import models, recipes
-from composite_jax.checkpoints import Checkpoints
 from composite_jax.config import make_config
 from composite_jax.data.dataset import DataInfo
 from composite_jax.kernels.choice import OLDEST_JAX
+from composite_jax.runs.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = Path(os.environ.get("COMPOSITE_JAX_REFERENCE", ROOT.parent / "shared"))

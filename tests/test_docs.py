@@ -8,7 +8,7 @@ import trimesh
 
 from composite_jax import config
 from composite_jax.data import prepare
-from composite_jax.data.datasets import furniture
+from composite_jax.data.sources import furniture
 from composite_jax.main import main
 from tests.support import CLASSES, ROOT, python
 

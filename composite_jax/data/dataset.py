@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from composite_jax.data.preprocess import Preprocessor
-from composite_jax.data.source import stratified_choice
+from composite_jax.data.splits import stratified_choice
 
 
 @dataclasses.dataclass(frozen=True)

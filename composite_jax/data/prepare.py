@@ -11,17 +11,17 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from composite_jax.data import store
-from composite_jax.data.archives import download, unpacked
+from composite_jax.data import cache as store
 from composite_jax.data.dataset import Dataset
-from composite_jax.data.datasets import DATASETS, Catalogued
-from composite_jax.data.datasets.pack import is_pack, read_pack
-from composite_jax.data.datasets.tfds_source import is_tfds, read_tfds
 from composite_jax.data.preprocess import Preprocessor
-from composite_jax.data.source import Source, Wanted
+from composite_jax.data.sources import DATASETS, Catalogued
+from composite_jax.data.sources.archives import download, unpacked
+from composite_jax.data.sources.pack import is_pack, read_pack
+from composite_jax.data.sources.source import Source, Wanted
+from composite_jax.data.sources.tfds_source import is_tfds, read_tfds
 from composite_jax.errors import InputError, choose
 from composite_jax.log import logger
-from composite_jax.paths import cache_root
+from composite_jax.storage.paths import cache_root
 
 
 def prepare_dataset(

@@ -18,7 +18,11 @@ class Shape:
         faces: `[F, 3]` rows of `points`, or None for a cloud.
         normals: `[N, 3]` of length 1, or 0 where unknown; or None.
         scalars: further values `[N]`, by name.
-        parts: `[N]` part labels, or None.
+        parts: `[N]` segment labels, or None. A negative or NaN label means that the point is unlabelled.
+        face_scalars: further values `[F]`, one for each triangle, by name.
+        face_parts: `[F]` segment labels for a mesh that is labelled face by face, or None.
+        face_origins: `[F]`, the number in the file of the polygon that each triangle came from, or None if they are
+            the same.
     """
 
     points: np.ndarray
@@ -26,6 +30,9 @@ class Shape:
     normals: np.ndarray | None = None
     scalars: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     parts: np.ndarray | None = None
+    face_scalars: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    face_parts: np.ndarray | None = None
+    face_origins: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "Shape":
         """The cloud of the given rows."""
@@ -55,7 +62,7 @@ def checked(shape: Shape, name: str) -> Shape:
         if values is not None and len(values) != len(points):
             raise InputError(f"has {len(values)} values of {label} for {len(points)} points")
     faces = None if shape.faces is None or not len(shape.faces) else np.asarray(shape.faces, np.int64)
-    shape = Shape(points, faces, _unit_normals(shape.normals), shape.scalars, shape.parts)
+    shape = dataclasses.replace(shape, points=points, faces=faces, normals=_unit_normals(shape.normals))
     if faces is not None:
         _check_faces(points, faces)
         return shape

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from composite_jax import geometry
+from composite_jax.answers.any_pose import HEAD
 from composite_jax.data.preprocess import complete_normals
 from composite_jax.inference.predictor import Predictor
-from composite_jax.posing.any_pose import HEAD
 
 
 def export(model: Predictor, path: Path, head: str = HEAD) -> None:

@@ -12,18 +12,18 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from composite_jax.answers.any_pose import HEAD, Model
 from composite_jax.data.dataset import DataInfo
 from composite_jax.data.files import read_rows
 from composite_jax.data.preprocess import Prepared
 from composite_jax.data.shape import Shape, checked, shape_from_array
-from composite_jax.devices import Inference, in_threads
 from composite_jax.errors import InputError, choose, naming
+from composite_jax.inference.trained import open_run
 from composite_jax.inference.transfer import likeliest_parts
 from composite_jax.log import logger
 from composite_jax.models.build import OwnBackbones, build_network
 from composite_jax.models.network import Batch, Network, Variables
-from composite_jax.posing.any_pose import HEAD, Model
-from composite_jax.trained import open_run
+from composite_jax.parallel.devices import Inference, in_threads
 
 ShapeLike = ArrayLike | Shape | str | os.PathLike
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from composite_jax.devices import in_threads
 from composite_jax.geometry.propagation import inverse_square_weights
+from composite_jax.parallel.devices import in_threads
 
 _QUERIES_AT_ONCE = 2**15
 

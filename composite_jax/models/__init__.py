@@ -11,8 +11,8 @@ from composite_jax.models.backbones.se3_net import SE3Net
 from composite_jax.models.composite import Composite, Outputs
 from composite_jax.models.contract import Clouds, Encoding, Level, Search, gather_rows
 from composite_jax.models.heads import Head
-from composite_jax.models.se3_layers import Neighbourhoods, SE3Conv
-from composite_jax.models.se3_levels import Ball
+from composite_jax.models.layers.se3 import Neighbourhoods, SE3Conv
+from composite_jax.models.layers.se3_levels import Ball
 
 __all__ = [
     "BACKBONES",

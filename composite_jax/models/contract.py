@@ -18,8 +18,8 @@ from flax import struct
 from jax import Array
 
 from composite_jax import geometry
-from composite_jax.devices import map_clouds
 from composite_jax.errors import InputError
+from composite_jax.parallel.devices import map_clouds
 
 
 class Search(NamedTuple):

@@ -8,10 +8,10 @@ from flax import linen as nn
 from jax import Array
 
 from composite_jax import geometry
-from composite_jax.devices import map_clouds
 from composite_jax.errors import InputError
 from composite_jax.models.contract import Clouds, Encoding
-from composite_jax.models.layers import Unit
+from composite_jax.models.layers.units import Unit
+from composite_jax.parallel.devices import map_clouds
 
 
 def append_per_cloud(features: Array, shared: Array) -> Array:

@@ -5,8 +5,8 @@ from flax import linen as nn
 from jax import Array
 
 from composite_jax.errors import choose
-from composite_jax.models.layers import Linear
-from composite_jax.models.transformer import attend, layer_norm
+from composite_jax.models.layers.transformer import attend, layer_norm
+from composite_jax.models.layers.units import Linear
 
 _TOKENS = 8
 

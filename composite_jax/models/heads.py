@@ -3,7 +3,7 @@
 from flax import linen as nn
 from jax import Array
 
-from composite_jax.models.layers import Activation, Linear, Unit, relu
+from composite_jax.models.layers.units import Activation, Linear, Unit, relu
 
 
 class Head(nn.Module):

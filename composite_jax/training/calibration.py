@@ -6,15 +6,15 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from composite_jax import cluster
+from composite_jax.answers.any_pose import AnyPose
+from composite_jax.answers.evidence import Evidence
+from composite_jax.answers.mixture import UNCALIBRATED, Mixture
 from composite_jax.data.augment import Augmentation
 from composite_jax.data.dataset import Split
+from composite_jax.evaluation.evaluator import SAMPLED_POINTS, Evaluator
 from composite_jax.log import logger
 from composite_jax.models.network import Network, Variables
-from composite_jax.posing.any_pose import AnyPose
-from composite_jax.posing.evidence import Evidence
-from composite_jax.posing.mixture import UNCALIBRATED, Mixture
-from composite_jax.training.evaluation import SAMPLED_POINTS, Evaluator
+from composite_jax.parallel import cluster
 from composite_jax.training.pose_scoring import new_scorer, train_scorer
 
 _DOUBTED_SHARE = 0.03  # Of the shapes in a pose of training. Each costs a search, and may be turned the wrong way.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from composite_jax.data.dataset import Split
-from composite_jax.devices import Inference
 from composite_jax.models.network import Network, Variables
+from composite_jax.parallel.devices import Inference
 
 
 def embedded(network: Network, variables: Variables, splits: list[Split]) -> list[Split]:

@@ -10,12 +10,12 @@ import optax
 from jax import Array, lax
 
 from composite_jax import geometry
+from composite_jax.answers import views
+from composite_jax.answers.scorer import PoseScorer, scorer_loss
 from composite_jax.data.augment import Augmentation
 from composite_jax.data.dataset import Split
 from composite_jax.geometry.rotations import CUBE_TURNS
 from composite_jax.models.network import Batch
-from composite_jax.posing import views
-from composite_jax.posing.scorer import PoseScorer, scorer_loss
 
 _BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _MOST_SHAPES = 32, 20, 300, 8000, 20_000
 _RATE, _DECAY = 4e-3, 0.1

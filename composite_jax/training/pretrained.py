@@ -6,13 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from composite_jax.buckets import is_bucket
 from composite_jax.errors import InputError, naming
+from composite_jax.inference.trained import open_run
 from composite_jax.models.composite import BRANCHES
 from composite_jax.models.network import Variables
-from composite_jax.models.torch_weights import backbone_from_torch
-from composite_jax.torch_files import load_state_dict
-from composite_jax.trained import open_run
+from composite_jax.models.pretrained.torch_weights import backbone_from_torch
+from composite_jax.runs.buckets import is_bucket
+from composite_jax.storage.torch_files import load_state_dict
 
 
 def with_pretrained(variables: Variables, settings: Any) -> Variables:

@@ -10,11 +10,11 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from ml_collections import ConfigDict
 
-from composite_jax import cluster
 from composite_jax.data.dataset import Split
-from composite_jax.devices import BATCH_AXIS
 from composite_jax.errors import InputError
-from composite_jax.training.steps import TrainState, TrainStep
+from composite_jax.parallel import cluster
+from composite_jax.parallel.devices import BATCH_AXIS
+from composite_jax.training.step import TrainState, TrainStep
 
 _MOST_STEPS_PER_CALL = 32
 _SECONDS_PER_CALL = 12.0

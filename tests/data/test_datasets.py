@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import composite_jax as cj
-from composite_jax.data.datasets import DATASETS
-from composite_jax.data.datasets.scanobjectnn import CLASSES
 from composite_jax.data.prepare import prepare_dataset
 from composite_jax.data.preprocess import Preprocessor
-from composite_jax.data.source import Wanted
+from composite_jax.data.sources import DATASETS
+from composite_jax.data.sources.scanobjectnn import CLASSES
+from composite_jax.data.sources.source import Wanted
 from tests.data import writers as w
 from tests.support import blob, needs_reader, records
 

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import strategies as st
 
 import composite_jax as cj
-from composite_jax.data.datasets.folders import read_folder
 from composite_jax.data.prepare import prepare_dataset
 from composite_jax.data.preprocess import Preprocessor
-from composite_jax.data.source import Wanted, split_off_test
+from composite_jax.data.sources.folders import read_folder
+from composite_jax.data.sources.source import Wanted
+from composite_jax.data.splits import split_off_test
 from tests.data import writers as w
 from tests.support import blob
 
@@ -22,7 +23,7 @@ def meshes(root, *names):
 
 def labelled(path):
     source = read_folder(path, Wanted())
-    own = split_off_test(source.train) if source.test is None else (source.train, source.test)
+    own = split_off_test(source.train) if not source.test else (source.train, source.test)
     splits = dict(zip(("train", "test"), own, strict=True))
     return {
         e.name.rpartition("/")[2]: (source.class_names[e.label], name) for name, split in splits.items() for e in split
@@ -111,4 +112,4 @@ def test_labels_for_each_point(tmp_path, way):
 def test_an_intensity_column_does_not_turn_classes_into_parts(tmp_path):
     for name in ("nut", "bolt"):
         w.write(tmp_path / name / "scan.xyz", w.rows(np.c_[blob(0), np.arange(128) % 7]))
-    assert not read_folder(tmp_path, Wanted()).segments
+    assert read_folder(tmp_path, Wanted()).task == "classification"

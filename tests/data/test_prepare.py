@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import composite_jax as cj
-from composite_jax.data import datasets
+from composite_jax.data import sources as datasets
 from composite_jax.data.dataset import epoch_batches
 from composite_jax.data.prepare import prepare_dataset
 from composite_jax.data.preprocess import Preprocessor

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import composite_jax as cj
-from composite_jax.inference import file_commands
+from composite_jax.cli import file_commands
+from composite_jax.cli.outputs import path_cell, text_cell
 from composite_jax.inference.export import export
-from composite_jax.inference.outputs import path_cell, text_cell
 from composite_jax.main import main
 from tests.data import writers as w
 from tests.support import CLASSES, TINY, blob, python, rotation, tiny_config, write_pack

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from composite_jax.models import gather_rows
-from composite_jax.models.edges import EdgeUnit, max_pool
-from composite_jax.models.layers import Unit
+from composite_jax.models.layers.edges import EdgeUnit, max_pool
+from composite_jax.models.layers.units import Unit
 
 rng = np.random.default_rng(0)
 INDICES = rng.integers(0, 40, (2, 32, 8))

@@ -5,7 +5,7 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 import composite_jax as cj
-from composite_jax.models.torch_weights import classifier_patterns, torch_name
+from composite_jax.models.pretrained.torch_weights import classifier_patterns, torch_name
 from tests.support import golden
 
 

@@ -9,8 +9,8 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import composite_jax as cj
-from composite_jax import buckets
-from composite_jax.checkpoints import Checkpoints
+from composite_jax.runs import buckets
+from composite_jax.runs.checkpoints import Checkpoints
 from tests.support import TINY, blob, records, tiny_config
 
 store = fsspec.filesystem("memory")

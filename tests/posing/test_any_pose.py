@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import composite_jax as cj
+from composite_jax.cli.file_commands import predict_files
+from composite_jax.evaluation.metrics import calibration_error
 from composite_jax.inference.export import export
-from composite_jax.inference.file_commands import predict_files
 from composite_jax.training.calibration import _threshold
-from composite_jax.training.metrics import calibration_error
 from tests.support import CLASSES, TINY, blob, rotation, tiny_config, write_pack
 
 LABELS = np.arange(60) % 3

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from composite_jax import geometry
+from composite_jax.answers import views
 from composite_jax.geometry.rotations import CUBE_TURNS
-from composite_jax.posing import views
 from tests.support import blob, rotation
 
 candidates, view = jax.jit(views.candidates), jax.jit(jax.vmap(views.view, (None, None, 0)))

@@ -7,7 +7,7 @@ import pytest
 from filelock import FileLock
 
 import composite_jax as cj
-from composite_jax.checkpoints import Checkpoints
+from composite_jax.runs.checkpoints import Checkpoints
 from composite_jax.training.stepper import Stepper
 from tests.data.writers import rows, write
 from tests.support import CLASSES, TINY, blob, last_variables, records, tiny_config, write_pack

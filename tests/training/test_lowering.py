@@ -8,7 +8,7 @@ import pytest
 
 import composite_jax as cj
 from composite_jax.models.build import build_network
-from composite_jax.training.steps import build_step
+from composite_jax.training.step import build_step
 from tests.support import data_info, needs_cuda_compiler, needs_pallas, python
 
 

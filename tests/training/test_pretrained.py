@@ -8,8 +8,8 @@ import pytest
 import composite_jax as cj
 from composite_jax import models, recipes
 from composite_jax.config import make_config
-from composite_jax.models.torch_weights import backbone_from_torch
-from composite_jax.training import fit
+from composite_jax.models.pretrained.torch_weights import backbone_from_torch
+from composite_jax.training import loop as fit
 from composite_jax.training.pretrained import with_pretrained
 from tests.support import TINY, golden, records, tiny_config, write_pack
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from composite_jax.config import make_config
+from composite_jax.evaluation.metrics import classification_scores
 from composite_jax.training.losses import composite_loss
-from composite_jax.training.metrics import classification_scores
 from composite_jax.training.optimizers import build_optimizer, learning_rate
 
 LOGITS = np.log([[0.5, 0.3, 0.2]])

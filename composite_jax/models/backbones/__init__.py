@@ -12,7 +12,7 @@ from composite_jax.models.backbones.pointmlp import PointMLP
 from composite_jax.models.backbones.ri_baseline import RIBaseline
 from composite_jax.models.backbones.riconvpp import RIConvPP
 from composite_jax.models.backbones.se3_net import SE3Net
-from composite_jax.models.se3_levels import Ball
+from composite_jax.models.layers.se3_levels import Ball
 
 BACKBONES: dict[str, Callable[..., nn.Module]] = {
     "pointmlp": PointMLP,

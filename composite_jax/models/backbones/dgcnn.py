@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax import Array, lax
 
-from composite_jax.devices import map_clouds
 from composite_jax.geometry.neighbours import smallest
 from composite_jax.models.contract import Clouds, Encoding, Level, Search
-from composite_jax.models.edges import EdgeUnit, max_pool
-from composite_jax.models.layers import Unit, leaky_relu
+from composite_jax.models.layers.edges import EdgeUnit, max_pool
+from composite_jax.models.layers.units import Unit, leaky_relu
+from composite_jax.parallel.devices import map_clouds
 
 
 class DGCNN(nn.Module):

@@ -8,9 +8,9 @@ from flax import linen as nn
 from jax import Array
 
 from composite_jax.models.contract import Clouds, Encoding, Level, Search
-from composite_jax.models.edges import max_pool
-from composite_jax.models.layers import Linear, drop_path
-from composite_jax.models.transformer import MLP, PatchEncoder, SelfAttention, layer_norm, patch_search, prepend
+from composite_jax.models.layers.edges import max_pool
+from composite_jax.models.layers.transformer import MLP, PatchEncoder, SelfAttention, layer_norm, patch_search, prepend
+from composite_jax.models.layers.units import Linear, drop_path
 
 
 class _Block(nn.Module):

@@ -11,9 +11,9 @@ from jax import Array, lax
 from composite_jax import geometry
 from composite_jax.models.contract import Clouds, Encoding, Level, Search, gather_rows
 from composite_jax.models.decoder import append_per_cloud, spread
-from composite_jax.models.edges import max_pool
-from composite_jax.models.layers import Unit, drop_path
-from composite_jax.models.transformer import MLP, PatchEncoder, SelfAttention, layer_norm, patch_search, prepend
+from composite_jax.models.layers.edges import max_pool
+from composite_jax.models.layers.transformer import MLP, PatchEncoder, SelfAttention, layer_norm, patch_search, prepend
+from composite_jax.models.layers.units import Unit, drop_path
 
 
 class _Block(nn.Module):

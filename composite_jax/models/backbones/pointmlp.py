@@ -8,8 +8,8 @@ from jax import Array
 
 from composite_jax.geometry.vectors import safe_sqrt
 from composite_jax.models.contract import Clouds, Encoding, Level, Search, gather_rows, level_searches
-from composite_jax.models.edges import EdgeUnit, max_pool
-from composite_jax.models.layers import Unit, identity, relu
+from composite_jax.models.layers.edges import EdgeUnit, max_pool
+from composite_jax.models.layers.units import Unit, identity, relu
 
 
 class Residual(nn.Module):

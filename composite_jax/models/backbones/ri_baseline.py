@@ -4,11 +4,11 @@ import jax
 from flax import linen as nn
 
 from composite_jax import geometry
-from composite_jax.devices import map_clouds
 from composite_jax.models.contract import Clouds, Encoding, Level, Search, level_searches
-from composite_jax.models.edges import max_pool
-from composite_jax.models.invariant_layer import InvariantLayer, with_scalars
-from composite_jax.models.layers import Unit
+from composite_jax.models.layers.edges import max_pool
+from composite_jax.models.layers.invariant import InvariantLayer, with_scalars
+from composite_jax.models.layers.units import Unit
+from composite_jax.parallel.devices import map_clouds
 
 
 class RIBaseline(nn.Module):

@@ -5,10 +5,10 @@ from flax import linen as nn
 from jax import Array
 
 from composite_jax import geometry
-from composite_jax.devices import map_clouds
 from composite_jax.models.contract import Clouds, Encoding, Level, Search, level_searches
-from composite_jax.models.invariant_layer import InvariantLayer, with_scalars
-from composite_jax.models.layers import Unit
+from composite_jax.models.layers.invariant import InvariantLayer, with_scalars
+from composite_jax.models.layers.units import Unit
+from composite_jax.parallel.devices import map_clouds
 
 
 class RIConvPP(nn.Module):

@@ -11,9 +11,9 @@ from jax import Array
 
 from composite_jax.errors import choose
 from composite_jax.models.contract import Clouds, Encoding, Level
-from composite_jax.models.layers import BatchNorm, Linear, gelu
-from composite_jax.models.se3_layers import MOMENTUM, Neighbourhoods, SE3Block, SE3Conv
-from composite_jax.models.se3_levels import Ball, Levels
+from composite_jax.models.layers.se3 import MOMENTUM, Neighbourhoods, SE3Block, SE3Conv
+from composite_jax.models.layers.se3_levels import Ball, Levels
+from composite_jax.models.layers.units import BatchNorm, Linear, gelu
 
 _MIXED_FRAMES = {1: 0.5, 2: 0.35, 4: 0.15}
 _Between = Callable[[int, int], Neighbourhoods]

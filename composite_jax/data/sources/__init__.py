@@ -1,0 +1,43 @@
+"""The data sets that a config can name."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from composite_jax.data.sources import dfaust, modelnet, protein, scanobjectnn, shapenetpart
+from composite_jax.data.sources.folders import read_folder
+from composite_jax.data.sources.furniture import generate_furniture
+from composite_jax.data.sources.source import Source, Wanted
+
+
+class Catalogued(NamedTuple):
+    """How to get a data set.
+
+    Attributes:
+        read: parses its unpacked folder.
+        urls: archives to try in turn.
+        generate: makes it from nothing.
+        obtain: where to get it, if it cannot be downloaded.
+    """
+
+    read: Callable[[Path, Wanted], Source] = read_folder
+    urls: tuple[str, ...] = ()
+    generate: Callable[[], Source] | None = None
+    obtain: str = ""
+
+
+DATASETS: dict[str, Catalogued] = {
+    "custom": Catalogued(obtain="This config needs a folder of your shapes."),
+    "furniture": Catalogued(generate=generate_furniture),
+    "modelnet40": Catalogued(modelnet.read_modelnet, modelnet.URLS),
+    "scanobjectnn_obj_only": Catalogued(partial(scanobjectnn.read_scanobjectnn, "obj_only"), scanobjectnn.URLS),
+    "scanobjectnn_obj_bg": Catalogued(partial(scanobjectnn.read_scanobjectnn, "obj_bg"), scanobjectnn.URLS),
+    "scanobjectnn_pb_t50_rs": Catalogued(
+        partial(scanobjectnn.read_scanobjectnn, "pb_t50_rs"), scanobjectnn.HARDEST_URLS
+    ),
+    "mcb": Catalogued(obtain="Fetch MCB_B.tar.gz from https://app.box.com/s/pve9x614z10od4glr5tatgqyuya4b52v."),
+    "protein": Catalogued(protein.read_proteins, obtain=protein.OBTAIN),
+    "shapenetpart": Catalogued(shapenetpart.read_shapenetpart, shapenetpart.URLS),
+    "dfaust": Catalogued(dfaust.read_dfaust, obtain=dfaust.OBTAIN),
+}

@@ -1,0 +1,63 @@
+"""Any prepared TFDS data set of point clouds, read without TensorFlow."""
+
+import functools
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from composite_jax.data.shape import Shape
+from composite_jax.data.sources.source import CLASSIFICATION, SEGMENTATION, Entry, Source, Wanted, locate
+from composite_jax.errors import InputError
+
+_POINT_KEYS = ("points", "point_cloud", "pc", "pos")
+
+
+def is_tfds(root: Path) -> bool:
+    return bool(locate(root, "dataset_info.json"))
+
+
+def read_tfds(root: Path, wanted: Wanted) -> Source:
+    """Needs `points` and a `label`; may have `normals`, `parts`, `name`, `group` and the wanted scalars."""
+    import tensorflow_datasets as tfds
+
+    builder = tfds.builder_from_directory(locate(root, "dataset_info.json")[0].parent)
+    features, metadata = dict(builder.info.features.items()), builder.info.metadata or {}
+    points = next((key for key in _POINT_KEYS if key in features), None)
+    if (
+        points is None
+        or not isinstance(features.get("label"), tfds.features.ClassLabel)
+        or "train" not in builder.info.splits
+    ):
+        raise InputError(f"{root} needs a train split with the features 'points' and 'label', a ClassLabel.")
+    if builder.info.file_format not in tfds.core.FileFormat.with_random_access():
+        raise InputError(f"{root} can be read only with TensorFlow. Prepare it with file_format='array_record'.")
+    one_at_a_time = threading.Lock()
+
+    def load(records: Any, row: int) -> Shape:
+        with one_at_a_time:
+            record = records[row]
+        scalars = {name: record[name] for name in wanted.scalars if name in record}
+        return Shape(record[points], None, record.get("normals"), scalars, record.get("parts"))
+
+    def entries(split: str) -> list[Entry]:
+        records = builder.as_data_source(split) if split in builder.info.splits else []
+        found = []
+        for row, record in enumerate(records):
+            name, group = (np.asarray(record.get(key, b"")).astype(bytes).item().decode() for key in ("name", "group"))
+            found.append(
+                Entry(name or f"{split}/{row}", int(record["label"]), functools.partial(load, records, row), group)
+            )
+        return found
+
+    train, test = entries("train"), entries("test") or entries("validation")
+    return Source(
+        features["label"].names,
+        train,
+        test,
+        up_axis=metadata.get("up_axis", "z"),
+        has_normals=metadata.get("has_normals", "normals" in features),
+        task=SEGMENTATION if "parts" in features else CLASSIFICATION,
+        part_offsets=metadata.get("part_offsets", ()),
+    )

@@ -1,0 +1,1 @@
+"""Comparing shapes with each other, without training."""

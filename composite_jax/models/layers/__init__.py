@@ -1,0 +1,1 @@
+"""Layers that the backbones and heads are built from."""

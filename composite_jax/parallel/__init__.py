@@ -1,0 +1,1 @@
+"""Spreading work over cores, devices and processes."""

@@ -1,0 +1,1 @@
+"""The run folder: its names, its format and migrations, reading and writing."""
