@@ -9,12 +9,12 @@ if TYPE_CHECKING:
     from composite_jax.config import load_config
     from composite_jax.data.files import read_shape
     from composite_jax.data.shape import Shape
-    from composite_jax.evaluation.evaluator import evaluate
+    from composite_jax.evaluation.evaluate import evaluate
     from composite_jax.inference.predictor import load
     from composite_jax.models.pretrained.torch_weights import from_torch
     from composite_jax.training.train import train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "InputError",
     "Shape",
@@ -30,7 +30,7 @@ __all__ = [
 # Imported on use, so that `--help` does not wait for JAX.
 _HOMES = {
     "Shape": "data.shape",
-    "evaluate": "evaluation.evaluator",
+    "evaluate": "evaluation.evaluate",
     "from_torch": "models.pretrained.torch_weights",
     "load": "inference.predictor",
     "load_config": "config",

@@ -1,5 +1,6 @@
 """Every setting with its default, and how a config file's name and variants become one locked config."""
 
+import math
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,31 +12,35 @@ from composite_jax.errors import InputError, choose
 
 Settings = Mapping[str, Any]
 
-# docs/configs.md explains each of these.
+NO_AUGMENTATION: Settings = {
+    "scale": (1.0, 1.0),
+    "stretch": (1.0, 1.0),
+    "shift": 0.0,
+    "jitter": 0.0,
+    "dropout": 0.0,
+    "mirror": False,
+    "rotation": "none",
+}
+
+# docs/configs.md explains each of these. A new one also needs an entry in `runs.migrations.ADDED_SETTINGS`.
 _DEFAULTS = {
     "name": "run",
     "seed": 0,
     "data": {
         "name": "modelnet40",
         "path": "",
+        "task": "auto",
         "points": 1024,
         "kept_points": 1024,
         "normals": "auto",
         "scalars": "",
         "part_labels": "",
         "up_axis": "auto",
+        "test_fraction": 0.2,
         "validation_fraction": 0.05,
         "min_validation": 0,
     },
-    "augment": {
-        "scale": (1.0, 1.0),
-        "stretch": (1.0, 1.0),
-        "shift": 0.0,
-        "jitter": 0.0,
-        "dropout": 0.0,
-        "mirror": False,
-        "rotation": "none",
-    },
+    "augment": NO_AUGMENTATION,
     "model": {
         "regular": "pointmlp_elite",
         "invariant": "ri_baseline",
@@ -84,18 +89,10 @@ _POSITIVE = (
     "train.accumulate",
     "train.learning_rate",
 )
-_NOT_NEGATIVE = (
-    "train.balance",
-    "train.checkpoint_minutes",
-    "seed",
-    "train.weight_decay",
-    "train.clip_norm",
-    "loss.joint",
-    "loss.regular",
-    "loss.invariant",
-)
 _FRACTIONS = (
+    "data.test_fraction",
     "data.validation_fraction",
+    "model.se3.drop_path",
     "augment.dropout",
     "model.head_dropout",
     "loss.smoothing",
@@ -104,7 +101,7 @@ _FRACTIONS = (
 
 
 def make_config(settings: Settings, variants: Mapping[str, Settings] | None = None, chosen: str = "") -> ConfigDict:
-    """The defaults, then `settings`, then each of the comma-separated `chosen` variants. Keys are dotted paths."""
+    """Applies `settings` and then the comma-separated `chosen` variants to the defaults. Keys are dotted paths."""
     config = ConfigDict(_DEFAULTS).lock()
     names = [name for name in chosen.split(",") if name]
     for changes in [settings, *(choose("config variant", name, variants or {}) for name in names)]:
@@ -123,6 +120,10 @@ def load_config(name: str) -> ConfigDict:
         if path.parent not in (Path(), Path("configs")):
             raise InputError(f"There is no config file {file}.")
         path = choose("config", path.stem, bundled_configs())
+    return _read_config(path, variant)
+
+
+def _read_config(path: Path, variant: str) -> ConfigDict:
     get_config = runpy.run_path(str(path)).get("get_config")
     if get_config is None:
         raise InputError(f"{path} is not a config: it has no function get_config.")
@@ -132,14 +133,14 @@ def load_config(name: str) -> ConfigDict:
 
 
 def bundled_configs() -> dict[str, Path]:
-    """A wheel holds the configs inside the package, and a checkout beside it."""
+    """Returns the config files by name. A wheel holds them inside the package, and a checkout beside it."""
     package = Path(__file__).parent
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
     return {path.stem: path for path in sorted(folder.glob("*.py"))}
 
 
 def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
-    """A config, or its JSON form, by dotted path."""
+    """Returns the settings of a config, or of its JSON form, by dotted path."""
     flat: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, dict | ConfigDict):
@@ -149,15 +150,33 @@ def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def chosen_settings(config: ConfigDict) -> list[str]:
+    """Returns the keys in which a config differs from the bundled one of its name, or else from the defaults."""
+    name, *variants = config.name.split("-")
+    try:
+        recipe = _read_config(choose("config", name, bundled_configs()), ",".join(variants))
+    except InputError:
+        recipe = make_config({})
+    untouched = flatten(recipe)
+    return [key for key, value in flatten(config).items() if value != untouched.get(key)]
+
+
 def validate(config: ConfigDict) -> None:
     """Refuses numbers that are out of range. Names are checked where they are looked up."""
     flat = flatten(config)
+    numbers = {key: value for key, value in flat.items() if isinstance(value, int | float)}
     rules = [
+        *((key, 0 <= value < math.inf, "be finite and not negative") for key, value in numbers.items()),
+        *((key, value < 2**31, "be below 2^31") for key, value in numbers.items() if key != "seed"),
+        ("seed", config.seed < 2**63, "be below 2^63"),
+        *(
+            (key, all(isinstance(width, int) and 0 < width < 2**31 for width in flat[key]), "hold positive integers")
+            for key in ("model.head_widths", "model.branch_head_widths")
+        ),
         *((key, flat[key] > 0, "be positive") for key in _POSITIVE),
-        *((key, flat[key] >= 0, "not be negative") for key in _NOT_NEGATIVE),
         *((key, 0 <= flat[key] < 1, "be at least 0 and below 1") for key in _FRACTIONS),
         *(
-            (key, len(flat[key]) == 2 and 0 < flat[key][0] <= flat[key][1], "be a positive range (low, high)")
+            (key, _is_range(flat[key]), "be a positive range (low, high)")
             for key in ("augment.scale", "augment.stretch")
         ),
         ("train.batch_size", config.train.batch_size > 1, "be 2 or more, for batch norm"),
@@ -165,3 +184,7 @@ def validate(config: ConfigDict) -> None:
     for key, holds, demand in rules:
         if not holds:
             raise InputError(f"config.{key} must {demand}, but is {flat[key]}.")
+
+
+def _is_range(ends: tuple) -> bool:
+    return len(ends) == 2 and all(isinstance(end, int | float) for end in ends) and 0 < ends[0] <= ends[1] < math.inf

@@ -2,10 +2,14 @@
 
 import contextlib
 import importlib
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+# Threads that import one package at once can see its modules half made.
+_IMPORTING = threading.RLock()
 
 
 class InputError(ValueError):
@@ -30,13 +34,16 @@ def naming(subject: object) -> Iterator[None]:
 
 
 def optional_import(module: str, extra: str) -> Any:
-    """Imports a module that comes with one of the package's extras."""
+    """Imports a module that comes with one of the package's extras. Threads take turns."""
     try:
-        return importlib.import_module(module)
+        with _IMPORTING:
+            return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise UnavailableError(
             f"{error.name} is needed: install the {extra!r} extra, with pip install '.[{extra}]' in the checkout."
         ) from error
+    except Exception as error:  # A broken installation fails with any error.
+        raise UnavailableError(f"{module} is installed but does not load: reinstall the {extra!r} extra.") from error
 
 
 def choose(what: str, name: str, options: Mapping[str, T]) -> T:

@@ -1,5 +1,6 @@
 """Settings that several config files share."""
 
+from composite_jax import config
 from composite_jax.config import Settings
 
 POINTMLP: Settings = {
@@ -30,15 +31,7 @@ _ADAM: Settings = {
     "loss.smoothing": 0.0,
 }
 
-NO_AUGMENTATION: Settings = {
-    "augment.scale": (1.0, 1.0),
-    "augment.stretch": (1.0, 1.0),
-    "augment.shift": 0.0,
-    "augment.jitter": 0.0,
-    "augment.dropout": 0.0,
-    "augment.mirror": False,
-    "augment.rotation": "none",
-}
+NO_AUGMENTATION: Settings = {f"augment.{name}": value for name, value in config.NO_AUGMENTATION.items()}
 
 FROZEN: Settings = {**_ADAM, **NO_AUGMENTATION, "model.frozen": True, "train.epochs": 100}
 

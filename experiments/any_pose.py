@@ -2,27 +2,27 @@
 
     python -m experiments.any_pose runs/seed0 runs/seed1 runs/seed2 --plot docs/any-pose.svg
 
-The runs must share their data and differ in their seed alone.
+The runs must share their data, which needs a test split of its own, and differ in their seed alone.
 """
 
 import argparse
 import functools
 import statistics
 import time
-from pathlib import Path
 
+import jax
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 import composite_jax as cj
-from composite_jax import geometry
-from composite_jax.data.dataset import Split
-from composite_jax.data.prepare import prepare_dataset
+from composite_jax.answers.any_pose import Weights
+from composite_jax.data.dataset import Role, Split
+from composite_jax.data.loading import DataRequest, load_dataset
 from composite_jax.evaluation.evaluator import Evaluator, sample_rotations
-from composite_jax.evaluation.metrics import main_score
 from composite_jax.inference.predictor import Predictor
-from composite_jax.runs.run_folder import read_run
+from composite_jax.inference.trained import open_run
+from composite_jax.parallel.inference import Inference
 from experiments import measuring
 
 ANGLES = (0, 10, 20, 30, 45, 60, 90, 135, 180)
@@ -35,21 +35,24 @@ CURVES = {
 
 def scores(model: Predictor, test: Split) -> dict[str | int, dict]:
     """By angle about a random axis, and by family."""
-    evaluator, weights = Evaluator(model.network, model.info), (model.variables, model.default_head)
+    evaluator, weights = Evaluator(model.network, model.info.up), model.weights
     tilted = {degrees: evaluator.tilted(weights, test, degrees) for degrees in ANGLES}
     return tilted | {family: evaluator(weights, test, family) for family in ("up", "k90", "so3")}
 
 
 def cost(model: Predictor, test: Split, repeats: int = 7) -> dict[str, float]:
     """The default head's time over the plain composite's, for the network alone and for `predict` from arrays."""
-    test, plain = test.thinned(800), Predictor(model.network, (model.variables, type(model.default_head)()), model.info)
+    test, plain = test.thinned(800), Predictor(model.network, Weights(model.weights.variables), model.info)
+    networks = {one: Inference(lambda _, batch, fn=one.as_function(): fn(batch)) for one in (model, plain)}
     ratios = {}
     for family in ("none", "so3"):
-        rotations = sample_rotations((len(test), 1), family, model.info.up)
-        clouds = np.concatenate([geometry.rotate(test.column(name), rotations) for name in ("points", "normals")], 2)
-        examples = [model.example(cloud) for cloud in clouds]
-        tasks = {"network": lambda one, x=examples: list(one.predictions(x))}
-        tasks |= {} if model.info.segments else {"predict": lambda one, x=clouds: one.predict(x)}
+        rotations = sample_rotations((len(test), 1), family, model.info.up)[:, 0]
+        batch = jax.device_get(test.take(np.arange(len(test))).turned(rotations))
+        examples = [batch.at(row) for row in range(len(test))]
+        tasks = {"network": lambda one, x=examples: list(networks[one]({}, x))}
+        if model.task == "classification":
+            clouds = np.concatenate([batch.per_point.points, batch.per_point.normals], 2)
+            tasks["predict"] = lambda one, x=clouds: one.predict(x)
         for name, task in tasks.items():
             pairs = [[_seconds(functools.partial(task, one)) for one in (model, plain)] for _ in range(repeats + 1)]
             ratios[f"{name}_{family}"] = statistics.median(ours / theirs for ours, theirs in pairs[1:])
@@ -93,14 +96,15 @@ def main() -> None:
     parser.add_argument("--plot", help="an SVG file to write")
     parser.add_argument("--cost", action="store_true", help="only time the first run's default head")
     args = parser.parse_args()
-    models, data = [cj.load(workdir) for workdir in args.workdirs], read_run(Path(args.workdirs[0]))[0].data
-    test = prepare_dataset(data.name, data.path, models[0].info.preprocessor, data.up_axis, data.part_labels).test
+    models, data = [cj.load(workdir) for workdir in args.workdirs], open_run(args.workdirs[0]).config.data
+    dataset = load_dataset(DataRequest.from_settings(data).as_in(models[0].info))
+    test, score = dataset.select(dataset.given_roles == Role.TEST), models[0].network.task.main_score
     if args.cost:
         measuring.show(cost(models[0], test) | measuring.machine())
         return
     runs, means = [scores(model, test) for model in models], {}
     for pose, first in runs[0].items():
-        each = {head: [100 * run[pose]["heads"][head][main_score(first)] for run in runs] for head in first["heads"]}
+        each = {head: [100 * run[pose]["heads"][head][score] for run in runs] for head in first["heads"]}
         means[pose] = {head: statistics.mean(values) for head, values in each.items()}
         others = {
             name: statistics.mean(run[pose][name] for run in runs) for name in ("calibration_error", "unfamiliar_poses")

@@ -23,7 +23,7 @@ import composite_jax as cj
 from composite_jax import geometry
 from composite_jax.data.preprocess import Preprocessor
 from composite_jax.data.shape import checked
-from composite_jax.inference.transfer import likeliest_parts
+from composite_jax.inference.transfer import likeliest_segments
 from composite_jax.parallel.devices import map_clouds
 from experiments import measuring
 
@@ -90,7 +90,7 @@ def labelling(total: int) -> Sides:
         distances, rows = _tree(points[: 2 * KEPT]).query(points, 3, workers=-1)
         return np.einsum("nk,nkc->nc", 1 / (distances**2 + 1e-8), chances[rows]).argmax(1)
 
-    return lambda: likeliest_parts(points, points[: 2 * KEPT], chances), [peer]
+    return lambda: likeliest_segments(points, points[: 2 * KEPT], chances), [peer]
 
 
 def reading(file: Path) -> Sides:

@@ -103,7 +103,9 @@ def time_config(
         arrays = {"points": clouds[..., :3], "normals": clouds[..., 3:], "labels": labels, "class_names": names}
         arrays |= {"parts": (1000 * np.abs(clouds[..., 0])).astype(int) % parts} if parts else {}
         np.savez(pack / "train.npz", **arrays)
-        config.data.update(path=str(pack), points=points, kept_points=points, validation_fraction=0.0)
+        config.data.update(
+            path=str(pack), points=points, kept_points=points, test_fraction=0.0, validation_fraction=0.0
+        )
         config.train.update(epochs=2, batch_size=batch)
         cj.train(config, workdir)
         epochs = [json.loads(line)["seconds"] for line in (workdir / "metrics.jsonl").read_text().splitlines()]

@@ -57,10 +57,12 @@ def main() -> None:
     config.update_from_flattened_dict(changes | {"train.batch_size": args.batch})
 
     (step, batch), key = blank_step(config, 2 * config.train.accumulate), jax.random.key(0)
-    example = {name: values[0] for name, values in batch.items()}
+    example = batch.at(0)
     state = jax.eval_shape(step.init, key, batch)
     for_tpu = jax.jit(step.__call__).trace(state, batch, key).lower(lowering_platforms=("tpu",))
-    compiled = Stepper(config, step, 32, Mesh(np.array(h100s(args.devices)), (BATCH_AXIS,))).compile(state, example)
+    compiled = Stepper(config.train, config.seed, step, 32, Mesh(np.array(h100s(args.devices)), (BATCH_AXIS,))).compile(
+        state, example
+    )
     measuring.show(
         vars(args)
         | {

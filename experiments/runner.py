@@ -14,9 +14,11 @@ import composite_jax as cj
 from composite_jax import recipes
 from composite_jax.config import flatten
 from composite_jax.models.composite import BRANCHES
+from composite_jax.runs.migrations import ADDED_SETTINGS
 
 # The published checkpoints that some rows start from.
 PUBLISHED = ("pointbert", "pointgpt_s", "pointgpt_b", "pointgpt_l", "riconvpp")
+_ADDED_SINCE_FORMAT_2 = {key: ADDED_SETTINGS[key] for key in ("data.task", "data.test_fraction")}
 _SMALL_BACKBONES = {
     "pointmlp": "pointmlp_small",
     "pointbert": "pointbert_small",
@@ -111,6 +113,8 @@ class Runner:
 
     def _trained(self, config: ConfigDict) -> Path:
         settings = {key: value for key, value in flatten(config).items() if key != "name"}
+        # A setting that later versions added must not rename the folders of finished runs.
+        settings = {key: value for key, value in settings.items() if _ADDED_SINCE_FORMAT_2.get(key) != value}
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
         parts = [config.data.name, config.model.regular, config.model.invariant, f"seed{config.seed}", digest]
         folder = self.workdir.absolute() / "-".join(filter(None, parts))

@@ -38,7 +38,7 @@ def main() -> None:
     else:
         shapes = [cj.Shape(points.astype(float)) for points in np.load(args.path)["points"][::8]]
         count = len(shapes[0].points)
-    grids = clouds = [Preprocessor(count)(shape).arrays["points"] for shape in shapes]
+    grids = clouds = [Preprocessor(count)(shape).values.points for shape in shapes]
     for size in CELLS[args.network]:
         grids = [cell_centroids(points, size) for points in grids]
         median = int(np.median([len(points) for points in grids]))

@@ -31,6 +31,7 @@ def write_pack(folder: Path, shapes: int) -> None:
 
 def first_step(config: str, scratch: Path) -> dict[str, float]:
     flags = [f"--config={config}", f"--config.data.path={scratch / 'pack'}", f"--workdir={scratch / 'run'}"]
+    flags.append("--config.data.test_fraction=0")
     started, environment = time.perf_counter(), os.environ | {"COMPOSITE_JAX_CACHE": str(scratch / "cache")}
     command = [sys.executable, "-m", "composite_jax.main", *flags]
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, bufsize=0) as process:

@@ -40,3 +40,11 @@ def run(pack, tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(run):
     return cj.load(run.workdir, support.TINY)
+
+
+@pytest.fixture(scope="session")
+def segmenter(tmp_path_factory):
+    """Trained on the upper and lower halves, which are labelled 700 and 3."""
+    pack = support.write_pack(tmp_path_factory.mktemp("halves"), parts=lambda points, _: 3 + 697 * (points[..., 2] > 0))
+    run = cj.train(support.tiny_config(pack), tmp_path_factory.mktemp("segmenter"), support.TINY)
+    return cj.load(run.workdir, support.TINY)

@@ -1,5 +1,6 @@
 """Small inputs and networks that several test files use."""
 
+import contextlib
 import importlib.util
 import json
 import os
@@ -7,15 +8,21 @@ import subprocess
 import sys
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
 import pytest
 
+import composite_jax as cj
 from composite_jax import models, recipes
 from composite_jax.config import make_config
-from composite_jax.data.dataset import DataInfo
+from composite_jax.data.dataset import Role
+from composite_jax.data.loading import DataRequest, load_dataset
+from composite_jax.data.preprocess import Preprocessor
+from composite_jax.data.splits import Shares, make_roles
 from composite_jax.kernels.choice import OLDEST_JAX
+from composite_jax.main import main
 from composite_jax.runs.checkpoints import Checkpoints
 
 ROOT = Path(__file__).parents[1]
@@ -89,6 +96,12 @@ def python(*arguments, **environment):
     return subprocess.run(command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True, timeout=600)
 
 
+def command(*arguments, model=None):
+    """The command line's exit status, in this process. A `model` with its own backbones stands in for --workdir."""
+    with mock.patch.object(cj, "load", lambda _: model) if model else contextlib.nullcontext():
+        return main([*map(str, arguments), *["--workdir=run"] * bool(model)])
+
+
 def golden(reference, name):
     """A reference network's description, arrays and PyTorch state."""
     meta = json.loads((reference / "golden" / f"{name}.json").read_text())
@@ -105,9 +118,15 @@ def golden(reference, name):
     return meta, arrays, state
 
 
-def data_info(classes, part_offsets=()):
-    parts = list(range(part_offsets[-1])) if part_offsets else []
-    return DataInfo(list(map(str, range(classes))), list(part_offsets), parts, "z", 1024, "estimated", [], [], "")
+def load(path, name="custom", scalars=(), **request):
+    """A data set of 64 points a shape."""
+    return load_dataset(DataRequest(name, str(path), Preprocessor(64, "auto", scalars), **request))
+
+
+def splits(dataset, validation=0.0):
+    """The training, validation and test shapes, with the default share for testing."""
+    roles = make_roles(dataset, Shares(0.2, validation, 0))
+    return [dataset.select(roles == role) for role in (Role.TRAIN, Role.VALIDATION, Role.TEST)]
 
 
 def parameter_count(module, points=1024):
@@ -118,6 +137,12 @@ def parameter_count(module, points=1024):
 
 def needs_reader(file):
     """Skips a test whose file needs an extra that is not installed."""
-    modules = {".pcd": "pypcd4", ".las": "laspy", ".laz": "laspy", ".vtk": "vtkmodules", ".vtp": "vtkmodules"}
-    if Path(file).suffix in modules:
-        pytest.importorskip(modules[Path(file).suffix])
+    modules = {
+        ".pcd": "pypcd4",
+        ".e57": "pye57",
+        **dict.fromkeys((".las", ".laz"), "laspy"),
+        **dict.fromkeys((".step", ".stp"), "cascadio"),
+        **dict.fromkeys((".vtk", ".vtp", ".vtu"), "vtkmodules"),
+    }
+    if module := modules.get(Path(str(file).lower().removesuffix(".gz")).suffix):
+        pytest.importorskip(module)

@@ -1,6 +1,8 @@
 import ast
 import graphlib
+import re
 
+from composite_jax.runs import layout
 from tests.support import ROOT
 
 PACKAGE = ROOT / "composite_jax"
@@ -22,3 +24,17 @@ def test_imports_go_one_way():
     graphlib.TopologicalSorter(graph).prepare()  # Raises on a cycle.
     assert {"models", "data"} <= graph["training"] and "training" not in graph["inference"]
     assert graph["geometry"] == {"errors", "kernels"} and "models" not in graph["data"]
+
+
+def files_with(pattern):
+    files = [file for file in PACKAGE.rglob("*.py") if re.search(pattern, file.read_text())]
+    return {file.relative_to(PACKAGE).as_posix() for file in files}
+
+
+def test_the_run_folders_names_stand_once():
+    assert files_with("|".join(f'"{re.escape(name)}"' for name in layout.REPLACED)) == {"runs/layout.py"}
+
+
+def test_only_entry_points_see_a_whole_config():
+    entry_points = {"cli/parser.py", "cli/train.py", "training/train.py", "training/plan.py", "inference/trained.py"}
+    assert files_with(r"\bConfigDict\b") == {"config.py", *entry_points}

@@ -7,7 +7,7 @@ import pytest
 import trimesh
 
 from composite_jax import config
-from composite_jax.data import prepare
+from composite_jax.data import loading
 from composite_jax.data.sources import furniture
 from composite_jax.main import main
 from tests.support import CLASSES, ROOT, python
@@ -36,7 +36,7 @@ def readers_folder(tmp_path, monkeypatch):
     """The files that examples speak of, with training cut to a few steps and no downloads."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COMPOSITE_JAX_CACHE", str(tmp_path / "cache"))
-    monkeypatch.delattr(prepare, "download")
+    monkeypatch.delattr(loading, "download")
     monkeypatch.setattr(furniture, "_TRAIN_PER_CLASS", 10)
     monkeypatch.setattr(furniture, "_TEST_PER_CLASS", 2)
     whole, brief = config.make_config, {"train.epochs": 1, "train.min_steps_per_epoch": 1, "train.batch_size": 4}

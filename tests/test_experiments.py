@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import re
 
 import jax
 import numpy as np
@@ -7,13 +8,12 @@ import pytest
 
 import composite_jax as cj
 from composite_jax.config import validate
-from composite_jax.models.build import build_network
 from experiments import gpu_check
 from experiments.arithmetic import product_flops
+from experiments.blank_step import blank_network
 from experiments.pod_cost import traffic
 from experiments.runner import PUBLISHED, Row, Runner
 from experiments.tables import TABLES
-from tests.support import data_info
 
 
 @pytest.fixture
@@ -39,10 +39,22 @@ def test_every_row_is_a_valid_config_and_differs_from_the_others(table, small, t
     for row in rows:
         config = runner.config(row, 0)
         validate(config)
-        build_network(config, data_info(4))
+        blank_network(config, 4)
         config.name = ""
         seen.add((config.to_json(), row.frames, row.score))
-    assert small or len(seen) == len(rows)
+        if small:
+            whole = dataclasses.replace(runner, small=False).config(row, 0)
+            assert all(name.endswith(("small", "small_segmenter")) for name in backbones(config))
+            assert len(backbones(config)) == len(backbones(whole)) and config.augment.rotation == whole.augment.rotation
+    # Sizes of one backbone all shrink to the same small one.
+    sizes = {
+        re.sub(r"pointgpt_[sbl]|pointmlp(_elite)?", "", repr(row._replace(label="", published={}))) for row in rows
+    }
+    assert len(seen) == len(sizes if small else rows)
+
+
+def backbones(config):
+    return [name for name in (config.model.regular, config.model.invariant) if name]
 
 
 def test_seeds_are_summarised_and_finished_runs_skipped(tmp_path, trained):

@@ -1,1 +1,1 @@
-"""Answers that hold in any pose, from backbones that were trained in one. See docs/any-pose.md."""
+"""What stands between a network's logits and an answer: re-posing and calibration. See docs/any-pose.md."""

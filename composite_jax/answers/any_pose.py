@@ -1,29 +1,17 @@
-"""The default head, and its file in a run folder."""
+"""The default head, which answers in any pose, and the model that it completes."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from flax import serialization
 from jax import Array
 
 from composite_jax.answers.evidence import Evidence, gather_evidence
 from composite_jax.answers.mixture import UNCALIBRATED, Mixture
-from composite_jax.errors import InputError
-from composite_jax.models.network import Batch, Network, Variables
-from composite_jax.storage.paths import replace_bytes
+from composite_jax.data.example import Example
+from composite_jax.models.network import Network, Variables
 
-HEAD = "any_pose"
-HEADS = (HEAD, "joint", "regular", "invariant")
-FILE = "any_pose.msgpack"
-
-
-class Answers(NamedTuple):
-    """`logits` by head, whether each pose was `unfamiliar` `[B]`, and the `evidence` behind both."""
-
-    logits: dict[str, Array]
-    unfamiliar: Array
-    evidence: Evidence
+DEFAULT_HEAD = "any_pose"
+HEADS = (DEFAULT_HEAD, "joint", "regular", "invariant")
 
 
 class AnyPose(NamedTuple):
@@ -38,35 +26,35 @@ class AnyPose(NamedTuple):
     threshold: Any = np.float32(-np.inf)
     mixture: Mixture = UNCALIBRATED
 
-    def __call__(self, network: Network, variables: Variables, batch: Batch, key: Array | None = None) -> Answers:
-        evidence = gather_evidence(network, variables, self.scorer, self.threshold, batch, key)
-        own = {name: logits[:, 0] for name, logits in evidence.votes.items() if name != "scorer"}
-        unfamiliar = evidence.moved & (self.mixture.trust(evidence) < 0.5)
-        return Answers(own | {HEAD: self.mixture.logits(evidence)}, unfamiliar, evidence)
-
-    def with_threshold(self, threshold: float) -> "AnyPose":
-        return self._replace(threshold=np.float32(threshold))
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "AnyPose":
+        """Undoes Flax's `to_state_dict`."""
+        return cls(state["scorer"], state["threshold"], Mixture(**state["mixture"]))
 
 
-Model = tuple[Variables, AnyPose]
+class Weights(NamedTuple):
+    """All that training finds: the network's `variables`, and `any_pose` on top of them."""
+
+    variables: Variables
+    any_pose: AnyPose = AnyPose()
+
+    def with_threshold(self, threshold: float) -> "Weights":
+        """Returns weights that doubt poses below `threshold`: none at minus infinity, and all at infinity."""
+        return self._replace(any_pose=self.any_pose._replace(threshold=np.float32(threshold)))
 
 
-def from_state(state: dict[str, Any]) -> AnyPose:
-    """The inverse of Flax's `to_state_dict`."""
-    return AnyPose(state["scorer"], state["threshold"], Mixture(**state["mixture"]))
+class Answers(NamedTuple):
+    """`logits` by head, whether each pose was `unfamiliar` `[B]`, and the `evidence` behind both."""
+
+    logits: dict[str, Array]
+    unfamiliar: Array
+    evidence: Evidence
 
 
-def write_any_pose(workdir: Path, step: int, head: AnyPose) -> None:
-    """`step` is that of the checkpoint which it was fitted to."""
-    replace_bytes(workdir / FILE, serialization.to_bytes({"step": step, "head": head}))
-
-
-def read_any_pose(workdir: Path, step: int) -> AnyPose | None:
-    """None unless it has been fitted to the checkpoint of `step`."""
-    if not (workdir / FILE).exists():
-        return None
-    try:
-        stored = serialization.msgpack_restore((workdir / FILE).read_bytes())
-        return from_state(stored["head"]) if stored["step"] == step else None
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{workdir / FILE} is damaged. Delete it, and repeat the train command.") from error
+def answer(network: Network, weights: Weights, batch: Example, key: Array | None = None) -> Answers:
+    """Returns every head's answer for a batch. `key` draws frames, where a backbone samples them."""
+    scorer, threshold, mixture = weights.any_pose
+    evidence = gather_evidence(network, weights.variables, scorer, threshold, batch, key)
+    in_given_pose = {name: logits[:, 0] for name, logits in evidence.votes.items() if name != "scorer"}
+    unfamiliar = evidence.moved & (mixture.trust(evidence) < 0.5)
+    return Answers(in_given_pose | {DEFAULT_HEAD: mixture.logits(evidence)}, unfamiliar, evidence)

@@ -26,12 +26,12 @@ class Mixture(NamedTuple):
     gate: Array | np.ndarray
 
     def trust(self, evidence: Evidence) -> Array:
-        """The probability `[B]` that the given pose is the one to go by."""
+        """Returns the probability `[B]` that the given pose is the one to go by."""
         odds = self.gate[0] + (evidence.familiarity * self.gate[1:]).sum(1)
         return jnp.where(evidence.doubted, jax.nn.sigmoid(odds), 1)
 
     def logits(self, evidence: Evidence) -> Array:
-        """`[B, classes]`, or `[B, N, parts]`."""
+        """Returns the mixed log probabilities `[B, classes]`, or `[B, N, segments]`."""
         votes = evidence.votes
         inner = (1,) * (votes["joint"].ndim - 2)
         weights = (self.weights * jnp.exp(self.sharpness)[:, None]).T.reshape(len(VOTERS), 2, *inner)

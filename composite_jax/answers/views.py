@@ -15,11 +15,11 @@ VIEW_SIZE = 3 * _CELLS**3 + 6
 
 
 def candidate_frames(points: Array, normals: Array) -> Array:
-    """Rotations `[3, 3, 3]` that may square a cloud with the axes: none, by its flat faces, and by its principal axes.
+    """Returns rotations `[3, 3, 3]` that may square a cloud with the axes: none, by flat faces, by principal axes.
 
     With `CUBE_TURNS`, the last two give 48 poses which as a set do not depend on the pose that the cloud came in.
     """
-    principal = geometry.eigh3(geometry.scatter_matrix(points - points.mean(0)))[1].T
+    principal = geometry.principal_axes(points - points.mean(0)).T
 
     def square_two_axes(_: Array, axes: Array) -> Array:
         u, v = geometry.dot(normals, axes[0]), geometry.dot(normals, axes[1])
@@ -33,8 +33,10 @@ def candidate_frames(points: Array, normals: Array) -> Array:
 
 
 def view(points: Array, normals: Array, rotation: Array) -> Array:
-    """`[VIEW_SIZE]`, of the cloud's first rows after `rotation`: how much surface faces each axis in each cell of a
-    grid over its bounding box, and how far that box reaches from the centroid.
+    """Returns a coarse picture `[VIEW_SIZE]` of the cloud's first rows after `rotation`.
+
+    It says how much surface faces each axis in each cell of a grid over the bounding box, and how far that box reaches
+    from the centroid.
     """
     points, normals = (geometry.rotate(rows[:VIEW_POINTS], rotation).T for rows in (points, normals))
     points -= points.mean(1, keepdims=True)
@@ -47,7 +49,7 @@ def view(points: Array, normals: Array, rotation: Array) -> Array:
 
 
 def _turned_entries(turn: np.ndarray) -> np.ndarray:
-    """Where a view's entries come from after a quarter turn, which only reorders them."""
+    """Returns where a view's entries come from after a quarter turn, which only reorders them."""
     axes, flipped = np.abs(turn).argmax(1), turn.sum(1) < 0
     cells, reaches = np.split(np.arange(VIEW_SIZE), [3 * _CELLS**3])
     cells = np.flip(cells.reshape(_CELLS, _CELLS, _CELLS, 3).transpose(*axes, 3), tuple(np.flatnonzero(flipped)))
@@ -59,12 +61,12 @@ _TURNED = np.stack([_turned_entries(turn) for turn in CUBE_TURNS])
 
 
 def turned_views(views: Array, turns: Array) -> Array:
-    """`[K, VIEW_SIZE]`: what each of `views` `[K, VIEW_SIZE]` becomes after its entry `[K]` of `CUBE_TURNS`."""
+    """Returns what each of `views` `[K, VIEW_SIZE]` becomes after its entry `[K]` of `CUBE_TURNS`."""
     return jax.vmap(geometry.gather)(views, geometry.gather(_TURNED, turns))
 
 
 def candidates(points: Array, normals: Array) -> tuple[Array, Array]:
-    """The rotations `[72, 3, 3]` to try, the identity first, and the view `[72, VIEW_SIZE]` after each."""
+    """Returns the rotations `[72, 3, 3]` to try, the identity first, and the view `[72, VIEW_SIZE]` after each."""
     frames = candidate_frames(points, normals)
     views = jax.vmap(view, (None, None, 0))(points, normals, frames)
     rotations = jnp.matmul(CUBE_TURNS[:, None], frames, precision="highest")

@@ -1,55 +1,67 @@
 """The files that a command was given, of which some may be bad."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from tqdm import tqdm
 
-from composite_jax.data.files import read_shape, shape_files
+from composite_jax.data.sources.listing import list_folder
 from composite_jax.errors import InputError
 from composite_jax.log import logger
-from composite_jax.parallel.devices import in_threads
 
 T = TypeVar("T")
 
 
 class Inputs:
-    """Shape files from files and folders. `failed` counts those that were named and skipped."""
+    """The shape `files` among some files and folders. If any were skipped, leaving the block raises an error."""
 
-    def __init__(self, paths: Iterable[str | os.PathLike], output: Path | None = None) -> None:
-        paths = list(paths)
-        self.files, self.failed = list(dict.fromkeys(shape_files(paths))), 0
-        if output:
-            self.protect(output)
+    def __init__(self, paths: Sequence[str | os.PathLike]) -> None:
+        self.files = list(dict.fromkeys(file for path in paths for file in _shape_files(Path(path))))
+        self._skipped = 0
         if not self.files:
             raise InputError(f"There are no shape files in {', '.join(map(str, paths))}.")
 
-    def protect(self, output: Path) -> None:
-        """Refuses to overwrite a shape that is an input. An earlier answer in an input folder is just left out."""
-        for file in [file for file in self.files if file.exists() and file.samefile(output)] if output.exists() else ():
-            try:
-                read_shape(file)
-            except InputError:
-                self.files.remove(file)
-            else:
-                raise InputError(f"{output} is one of the inputs. Choose another --output.")
+    def __enter__(self) -> "Inputs":
+        return self
 
-    def each(self, fn: Callable[[Path], T], parallel: bool = True) -> Iterator[tuple[Path, T]]:
-        """The results for the files that `fn` can use, in order, with only a few in memory."""
+    def __exit__(self, error: type | None, *_: object) -> None:
+        if self._skipped and error is None:
+            raise InputError(f"Skipped {self._skipped} of the files; the others are done.")
 
-        def attempt(file: Path) -> T | InputError:
-            try:
-                return fn(file)
-            except InputError as error:
-                return error
-
-        results = (in_threads if parallel else map)(attempt, self.files)
+    def usable(self, outcomes: Iterable[T | InputError]) -> Iterator[tuple[Path, T]]:
+        """Pairs `files` with their outcomes, in order. Those with an error are named, and then leave `files`."""
+        left = []
         progress = tqdm(self.files, "Reading", unit="file", leave=False, delay=1, disable=None)
-        for file, result in zip(progress, results, strict=True):
-            if isinstance(result, InputError):
-                self.failed += 1
-                logger.warning("Skipped %s", result)
+        for file, outcome in zip(progress, outcomes, strict=True):
+            if isinstance(outcome, InputError):
+                self._skipped += 1
+                logger.warning("Skipped %s", outcome)
             else:
-                yield file, result
+                left.append(file)
+                yield file, outcome
+        if not left:
+            raise InputError("None of the files could be used.")
+        self.files = left
+
+
+def attempting(fn: Callable[[Path], T]) -> Callable[[Path], T | InputError]:
+    """Returns `fn`, changed to return a bad file's error instead of raising it."""
+
+    def attempt(file: Path) -> T | InputError:
+        try:
+            return fn(file)
+        except InputError as error:
+            return error
+
+    return attempt
+
+
+def _shape_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    listing = list_folder(path)
+    for note in listing.notes:
+        logger.warning("%s", note)
+    return listing.shapes

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,37 +13,40 @@ import numpy as np
 
 from composite_jax.data.shape import Shape
 from composite_jax.evaluation.palette import label_colours
+from composite_jax.storage.outputs import writing_output
+from composite_jax.storage.signatures import PLY_COMMENT
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
 
 def text_cell(text: str) -> str:
-    """With an apostrophe before what a spreadsheet would run as a formula."""
+    """Returns the text, with an apostrophe before what a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA.match(text) and not re.fullmatch(r"[-+]?\d+(\.\d+)?", text) else text
 
 
 def path_cell(path: object) -> str:
-    """The same for a path, which stays valid."""
+    """Returns the path as text that a spreadsheet would not run, and that is still a valid path."""
     return f"./{path}" if _FORMULA.match(str(path)) else str(path)
 
 
 @contextlib.contextmanager
 def csv_writer(output: Path | None, header: Sequence[str]) -> Iterator[Any]:
-    """To `output`, or else to standard output."""
+    """Yields a writer to standard output, or to a file that replaces `output` once it is whole."""
     with contextlib.ExitStack() as stack:
-        file = (
-            stack.enter_context(output.open("w", encoding="utf-8", errors="surrogateescape", newline=""))
-            if output
-            else sys.stdout
-        )
+        file: Any = sys.stdout
+        if output:
+            binary = stack.enter_context(writing_output(output, ".csv"))
+            file = io.TextIOWrapper(binary, "utf-8", "surrogateescape", newline="")
+            stack.callback(file.detach)  # This flushes the text, and leaves closing to the file's owner.
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(header)
         yield writer
 
 
 def write_labelled_ply(path: Path, shape: Shape, labels: np.ndarray) -> None:
-    """Every row with its colour and `label`, in double precision, which survey coordinates need; and any faces."""
-    vertices = np.empty(len(labels), [("position", "<f8", 3), ("colour", "u1", 3), ("label", "<i4")])
+    """Writes every row with its colour and `label`, and any faces. Survey coordinates need the double precision."""
+    label_type, label_code = ("int", "<i4") if labels.max() < 2**31 else ("double", "<f8")
+    vertices = np.empty(len(labels), [("position", "<f8", 3), ("colour", "u1", 3), ("label", label_code)])
     vertices["position"], vertices["colour"], vertices["label"] = shape.points, 255 * label_colours(labels), labels
     corners = np.zeros((0, 3)) if shape.faces is None else shape.faces
     faces = np.empty(len(corners), [("size", "u1"), ("corners", "<i4", 3)])
@@ -50,12 +54,13 @@ def write_labelled_ply(path: Path, shape: Shape, labels: np.ndarray) -> None:
     header = [
         "ply",
         "format binary_little_endian 1.0",
+        PLY_COMMENT,
         f"element vertex {len(vertices)}",
         *(f"property double {axis}" for axis in "xyz"),
         *(f"property uchar {colour}" for colour in ("red", "green", "blue")),
-        "property int label",
+        f"property {label_type} label",
         *([f"element face {len(faces)}", "property list uchar int vertex_indices"] if len(faces) else []),
         "end_header\n",
     ]
-    with path.open("wb") as file:
+    with writing_output(path, ".ply") as file:
         file.writelines(["\n".join(header).encode(), vertices.data, faces.data])

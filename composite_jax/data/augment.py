@@ -7,32 +7,35 @@ import jax.numpy as jnp
 from jax import Array
 
 from composite_jax import geometry
+from composite_jax.config import NO_AUGMENTATION
+from composite_jax.data.example import PointValues
 
 
 @dataclasses.dataclass(frozen=True)
 class Augmentation:
     """The `augment` settings of a config, the data's up axis, and the implementation of sampling."""
 
-    scale: tuple[float, float] = (1.0, 1.0)
-    stretch: tuple[float, float] = (1.0, 1.0)
-    shift: float = 0.0
-    jitter: float = 0.0
-    dropout: float = 0.0
-    mirror: bool = False
-    rotation: str = "none"
-    up_axis: int = 2
-    implementation: str = "auto"
+    scale: tuple[float, float]
+    stretch: tuple[float, float]
+    shift: float
+    jitter: float
+    dropout: float
+    mirror: bool
+    rotation: str
+    up_axis: int
+    implementation: str
 
     @property
     def changes_nothing(self) -> bool:
-        return self == Augmentation(up_axis=self.up_axis, implementation=self.implementation)
+        return all(getattr(self, name) == value for name, value in NO_AUGMENTATION.items())
 
-    def __call__(self, key: Array, cloud: dict[str, Array], count: int | None = None) -> dict[str, Array]:
-        """Changes `points` and `normals` `[P, 3]`, then keeps `count` rows of every array, in farthest-point order
-        from a random start. Without a `count`, the rows stay as they are.
+    def __call__(self, key: Array, cloud: PointValues, count: int | None = None) -> PointValues:
+        """Changes the points and normals, and keeps `count` rows in farthest-point order from a random start.
+
+        Without a `count`, the rows stay as they are.
         """
         keys = iter(jax.random.split(key, 9))
-        total = cloud["points"].shape[0]
+        total = cloud.points.shape[0]
 
         def uniform(low: float, high: float, *shape: int) -> Array:
             return jax.random.uniform(next(keys), shape, minval=low, maxval=high)
@@ -41,12 +44,12 @@ class Augmentation:
         if self.mirror:
             factors *= jnp.where((uniform(0, 1, 3) < 0.5) & (jnp.arange(3) != self.up_axis), -1, 1)
         rotation = geometry.sample_rotation(next(keys), self.rotation, self.up_axis)
-        points = geometry.rotate(cloud["points"] * factors, rotation) + uniform(-self.shift, self.shift, 3)
+        points = geometry.rotate(cloud.points * factors, rotation) + uniform(-self.shift, self.shift, 3)
         if self.jitter:
             points += self.jitter * jnp.clip(jax.random.normal(next(keys), points.shape), -4, 4)
         # Normals transform with the inverse transpose, which keeps them perpendicular to the surface.
-        normals = geometry.rotate(geometry.unit(cloud["normals"] / factors), rotation)
-        changed = cloud | {"points": points, "normals": normals}
+        normals = geometry.rotate(geometry.unit(cloud.normals / factors), rotation)
+        changed = cloud._replace(points=points, normals=normals)
         if count is None:
             return changed
 
@@ -55,4 +58,4 @@ class Augmentation:
         if self.dropout:
             rows = jnp.where(uniform(0, 1, total) < uniform(0, self.dropout), start, rows)
         rows = rows[geometry.farthest_point_sample(points[rows], count, start, self.implementation)]
-        return {name: geometry.gather(values, rows) for name, values in changed.items()}
+        return jax.tree.map(lambda values: geometry.gather(values, rows), changed)

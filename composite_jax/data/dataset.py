@@ -1,115 +1,106 @@
-"""A prepared data set, and the index arithmetic of splits and epochs."""
+"""A preprocessed data set, and selections of its shapes."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import enum
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from composite_jax.data.preprocess import Preprocessor
-from composite_jax.data.splits import stratified_choice
+from composite_jax.data.example import Example
+from composite_jax.data.info import DataInfo
+
+
+class Role(enum.IntEnum):
+    """What a shape is used for. Runs store these numbers."""
+
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+    UNUSED = 3
+
+
+class Skipped(NamedTuple):
+    """An entry that could not be used: its place among all entries of the source, what it was, and why."""
+
+    place: int
+    label: int
+    group: str
+    role: int
+    reason: str
 
 
 @dataclasses.dataclass(frozen=True)
-class DataInfo:
-    """What a run must remember about its data; see `Source` and `Preprocessor`.
+class Dataset:
+    """All S usable shapes of a source: those for training, then any that it marks for validation, then for testing.
 
     Attributes:
-        part_offsets: empty for classification, and just two if all classes share their parts.
-        part_labels: each part's label in the user's files.
-        scalar_scales: each scalar's standard deviation in the training shapes, by which the network divides it.
-        digest: of the shapes and labels as they were read, wherever they lay.
+        columns: a memory-mapped batch of them all.
+        groups: shapes with the same non-empty name here belong together, as the source says.
+        given_roles: `[S]`, each shape's `Role` as the source marks it.
+        fingerprints: `[S]`; see `data.fingerprint`.
+        copy_sets: `[S]` numbers that are equal for copies of one shape.
+        point_checksums: `[S]`, of the coordinates and segment labels as they were read.
     """
 
-    class_names: list[str]
-    part_offsets: list[int]
-    part_labels: list[int]
-    up_axis: str
-    kept_points: int
-    normals: str
-    scalars: list[str]
-    scalar_scales: list[float]
-    digest: str
+    info: DataInfo
+    columns: Example
+    names: list[str]
+    groups: list[str]
+    given_roles: np.ndarray
+    fingerprints: np.ndarray
+    copy_sets: np.ndarray
+    point_checksums: np.ndarray
+    skipped: list[Skipped]
 
     @property
-    def segments(self) -> bool:
-        return bool(self.part_offsets)
+    def categories(self) -> np.ndarray:
+        return np.asarray(self.columns.per_shape.category)
 
-    @property
-    def outputs(self) -> int:
-        """The number of parts, or else of classes."""
-        return self.part_offsets[-1] if self.segments else len(self.class_names)
-
-    @property
-    def up(self) -> int:
-        return "xyz".index(self.up_axis)
-
-    @property
-    def preprocessor(self) -> Preprocessor:
-        return Preprocessor(self.kept_points, self.normals, tuple(self.scalars))
+    def select(self, mask: np.ndarray) -> "Split":
+        """Returns the shapes for which `mask` `[S]` holds."""
+        return Split(self.columns, self.names, np.flatnonzero(mask))
 
 
 @dataclasses.dataclass(frozen=True)
 class Split:
-    """The `rows` of memory-mapped `arrays`, which hold `labels` and what `Preprocessor` returns.
+    """The `rows` of a data set's `columns` and `all_names`."""
 
-    `names` and `groups` are indexed like the arrays.
-    """
-
-    arrays: dict[str, np.ndarray]
-    names: list[str]
-    groups: list[str]
+    columns: Example
+    all_names: list[str]
     rows: np.ndarray
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
-        return (self.take(index) for index in range(len(self)))
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [self.all_names[row] for row in self.rows]
 
-    def take(self, indices: np.ndarray | int) -> dict[str, np.ndarray]:
-        rows = self.rows[indices]
-        return {key: np.asarray(values[rows]) for key, values in self.arrays.items()}
+    @property
+    def categories(self) -> np.ndarray:
+        return self.read(lambda columns: columns.per_shape.category)
 
-    def column(self, key: str) -> np.ndarray:
-        return self.arrays[key][self.rows]
+    def take(self, indices: np.ndarray | int) -> Example:
+        """Returns one example, or a batch for an array of indices."""
+        return jax.tree.map(np.asarray, self.columns.at(self.rows[indices]))
+
+    def read(self, column: Callable[[Example], Any]) -> np.ndarray:
+        """Returns these shapes' rows of the one array that `column` picks from a batch."""
+        return np.asarray(column(self.columns)[self.rows])
+
+    def subset(self, index: np.ndarray | slice) -> "Split":
+        return dataclasses.replace(self, rows=self.rows[index])
 
     def thinned(self, most: int) -> "Split":
-        """An even sample of at most so many shapes."""
-        return dataclasses.replace(self, rows=self.rows[:: max(1, -(-len(self) // most))])
+        """Returns an even sample of at most so many shapes."""
+        return self.subset(slice(None, None, max(1, -(-len(self) // most))))
 
-    def hold_out(self, fraction: float) -> tuple["Split", "Split"]:
-        """The rest, and the shapes that `stratified_choice` picks."""
-        held = stratified_choice(self.column("labels"), [self.groups[row] for row in self.rows], fraction)
-        return dataclasses.replace(self, rows=self.rows[~held]), dataclasses.replace(self, rows=self.rows[held])
-
-
-@dataclasses.dataclass(frozen=True)
-class Dataset:
-    """`split_here` says that the data brought no test split, so one was made."""
-
-    info: DataInfo
-    train: Split
-    test: Split
-    split_here: bool
-
-    def everything(self) -> Split:
-        """Both splits as one, in memory."""
-        parts = [split for split in (self.train, self.test) if len(split)]
-        arrays = {key: np.concatenate([split.arrays[key] for split in parts]) for key in parts[0].arrays}
-        names = self.train.names + self.test.names
-        return Split(arrays, names, self.train.groups + self.test.groups, np.arange(len(names)))
-
-
-def epoch_batches(
-    labels: np.ndarray, batch_size: int, seed: Sequence[int], min_steps: int = 1, balance: float = 0.0
-) -> np.ndarray:
-    """`[steps, batch_size]` indices into `labels`: one shuffle, less its remainder, or several to fill `min_steps`.
-
-    With `balance` b, a class of n shapes is drawn in proportion to n to the power 1 - b.
-    """
-    rng, steps = np.random.default_rng(seed), max(min_steps, len(labels) // batch_size)
-    if balance:
-        weights = np.bincount(labels)[labels] ** -balance
-        return rng.choice(len(labels), (steps, batch_size), p=weights / weights.sum())
-    shuffles = [rng.permutation(len(labels)) for _ in range(-(-steps * batch_size // len(labels)))]
-    return np.resize(shuffles, (steps, batch_size))
+    def scalar_scales(self) -> list[float]:
+        """Returns each scalar's standard deviation, or 1 where it is constant."""
+        if self.columns.per_point.scalars is None:
+            return []
+        sample = self.thinned(2000).read(lambda columns: columns.per_point.scalars)
+        return [float(deviation) or 1.0 for deviation in sample.std((0, 1), np.float64)]

@@ -1,4 +1,4 @@
-"""The one way from a shape to a network's input, for training and prediction alike."""
+"""The one way from a shape to a network's input, for training, prediction and export alike."""
 
 import dataclasses
 import functools
@@ -10,35 +10,47 @@ import numpy as np
 from jax import Array
 
 from composite_jax import geometry
+from composite_jax.data.distinct import distinct_rows
+from composite_jax.data.example import UNLABELLED, PointValues
 from composite_jax.data.shape import Shape
 from composite_jax.data.surface import sample_surface
 from composite_jax.errors import InputError
 from composite_jax.geometry.normals import NORMAL_NEIGHBOURS, flattest_directions
 
 MOST_CANDIDATES = 2**17
+FEWEST_POINTS = NORMAL_NEIGHBOURS
 _MESH_SAMPLES_PER_POINT = 4
 
 
-class Prepared(NamedTuple):
-    """A shape in the unit sphere.
+class Placement(NamedTuple):
+    """The sphere around a shape, in the shape's own units, that becomes the unit sphere."""
 
-    Attributes:
-        arrays: `points` and `normals` `[P, 3]` in farthest-point order; `scalars` `[P, S]` and `parts` `[P]` if any.
-        centre: `[3]`, in the shape's own units.
-        radius: likewise.
-        distinct: how many different points the shape has.
-    """
-
-    arrays: dict[str, np.ndarray]
     centre: np.ndarray
     radius: float
+
+    def apply(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.centre) / self.radius
+
+
+class Preprocessed(NamedTuple):
+    """A shape's kept points, with the user's own labels as their `segments`.
+
+    Attributes:
+        distinct: how many different points the shape has.
+        dropped: how many points were left out because one of their scalars is not finite.
+    """
+
+    values: PointValues
+    placement: Placement
     distinct: int
+    dropped: int
 
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessor:
-    """Centres, scales and resamples. The result does not depend on row order, units or position, and turns with
-    the shape.
+    """Centres, scales and resamples a shape.
+
+    The result does not depend on row order, units or position, and turns with the shape.
 
     Attributes:
         count: points to keep. A smaller cloud is repeated.
@@ -51,39 +63,60 @@ class Preprocessor:
     normals: str = "oriented"
     scalars: tuple[str, ...] = ()
 
-    def __call__(self, shape: Shape) -> Prepared:
-        """`shape` must have passed `checked`."""
+    def __call__(self, shape: Shape) -> Preprocessed:
+        """Preprocesses a shape that has passed `checked`, placing it in float64."""
         for name in self.scalars:
             if name not in shape.scalars:
                 raise InputError(f"lacks the per-point values {name!r}; it has {sorted(shape.scalars) or 'none'}")
-            if not np.isfinite(shape.scalars[name]).all():
-                raise InputError(f"some values of {name!r} are not finite")
-        if shape.faces is not None:
-            shape = sample_surface(shape, _MESH_SAMPLES_PER_POINT * self.count)
-        rows, points, centre, radius, distinct = _candidates(shape.points)
-        if distinct < NORMAL_NEIGHBOURS:
-            raise InputError(f"has {distinct} distinct points, and the minimum is {NORMAL_NEIGHBOURS}")
+        sampled = shape if shape.faces is None else sample_surface(shape, _MESH_SAMPLES_PER_POINT * self.count)
+        cloud = self._with_finite_scalars(sampled)
+        rows, points, placement, distinct = _candidates(cloud.points)
 
         # Padding to a few sizes spares a compilation for every new one.
         size = self.count
         while size < len(rows):
             size *= 2
         with jax.default_device(_host_device()):
-            order = np.asarray(
-                geometry.farthest_point_sample(jax.device_put(np.resize(points, (size, 3))), self.count, 0, "xla")
-            )
-            order = np.resize(order[:distinct] % len(rows), self.count)
-            kept, points = shape.take(rows[order]), points[order]
+            order = np.asarray(_kept_rows(np.resize(points, (size, 3)), len(rows), self.count))
+            kept, points = cloud.take(rows[order]), points[order]
             own = np.zeros_like(points) if kept.normals is None or self.normals == "estimated" else kept.normals
-            estimate, orient = not own.any(1).all(), self.normals != "given"
-            normals = complete_normals(points, own.astype(np.float32), distinct, estimate, orient)
+            estimate = not own.any(1).all()
+            normals = _complete_normals(points, own.astype(np.float32), distinct, estimate, self.normals != "given")
 
-        arrays = {"points": points, "normals": np.asarray(normals)}
-        if self.scalars:
-            arrays["scalars"] = np.stack([kept.scalars[name] for name in self.scalars], -1).astype(np.float32)
-        if kept.parts is not None:
-            arrays["parts"] = kept.parts.astype(np.int32)
-        return Prepared(arrays, centre, radius, distinct)
+        scalars = np.stack([kept.scalars[name] for name in self.scalars], -1, dtype="f4") if self.scalars else None
+        segments = None if kept.parts is None else np.where(kept.parts >= 0, kept.parts, UNLABELLED).astype(np.int64)
+        values = PointValues(points, np.asarray(normals), scalars, segments)
+        return Preprocessed(values, placement, distinct, len(sampled.points) - len(cloud.points))
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of the clouds that `traced` takes."""
+        return ["x", "y", "z", *(["nx", "ny", "nz"] if self.normals != "estimated" else []), *self.scalars]
+
+    def traced(self, cloud: Array) -> tuple[PointValues, Array]:
+        """Does the same inside a compiled function, in float32, for distinct and finite rows `[N, columns]`.
+
+        Returns:
+            The kept points' values, and all points `[N, 3]` in the unit sphere.
+        """
+        points = cloud[:, :3] - cloud[0, :3]
+        points -= points.mean(0)
+        radii = geometry.norm(points)
+        points /= radii.max()
+        total = cloud.shape[0]
+        rows = jnp.argsort(-radii)[jnp.arange(jax.core.max_dim(total, self.count)) % total]
+        rows = rows[_kept_rows(points[rows], total, self.count)]
+        own = jnp.zeros((self.count, 3)) if self.normals == "estimated" else geometry.unit(cloud[rows, 3:6])
+        normals = _complete_normals(points[rows], own, total, True, self.normals != "given")
+        return PointValues(points[rows], normals, cloud[rows, -len(self.scalars) :] if self.scalars else None), points
+
+    def _with_finite_scalars(self, cloud: Shape) -> Shape:
+        for name in self.scalars:
+            finite = np.isfinite(cloud.scalars[name])
+            if not finite.any():
+                raise InputError(f"has no finite values of {name!r}")
+            cloud = cloud if finite.all() else cloud.take(finite)
+        return cloud
 
 
 def _host_device() -> jax.Device:
@@ -92,34 +125,56 @@ def _host_device() -> jax.Device:
     return jax.local_devices(backend="cpu" if not allowed or "cpu" in allowed else None)[0]
 
 
-def _candidates(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, int]:
-    """Up to `MOST_CANDIDATES` distinct rows, outermost first, and their float32 coordinates in the unit sphere; its
-    centre and radius; and the number of all distinct rows.
-    """
+class _Candidates(NamedTuple):
+    """Up to `MOST_CANDIDATES` of a cloud's `distinct` rows, outermost first, as float32 `points` in the unit sphere."""
+
+    rows: np.ndarray
+    points: np.ndarray
+    placement: Placement
+    distinct: int
+
+
+def _candidates(points: np.ndarray) -> _Candidates:
     axes = np.array(points.T, order="C")  # NumPy is slow on rows of three.
     corner = axes.min(1)
     axes -= corner[:, None]
-    # Equal rows become adjacent along any oblique line, and one sort is much faster than comparing whole rows.
-    along = axes[0] + 0.7548776662 * axes[1] + 0.5698402910 * axes[2]
-    rows = np.argsort(along)
-    tied = np.flatnonzero(np.diff(along[rows]) == 0)
-    repeats = tied[(axes[:, rows[tied]] == axes[:, rows[tied + 1]]).all(0)] + 1
-    axes[:, rows[repeats]] = 0
-    rows = np.delete(rows, repeats)
+    rows = distinct_rows(axes)
+    if len(rows) < FEWEST_POINTS:
+        raise InputError(f"has {len(rows)} distinct points, and the minimum is {FEWEST_POINTS}")
+    if len(rows) < len(points):
+        axes *= np.bincount(rows, minlength=len(points))  # Repeats must not pull the centre.
     centre = axes.sum(1) / len(rows)
     axes -= centre[:, None]
     distances = np.sqrt(np.einsum("xn,xn->n", axes, axes))[rows]
     radius = float(distances.max())
-    # Rounding makes equal values equal again after a change of units. The low bits break ties along the line.
-    ranked = np.sort(np.arange(len(rows)) - (np.rint(distances / radius * 1e9).astype(np.int64) << 32))
-    distinct = len(rows)
-    rows = rows[ranked[np.linspace(0, distinct - 1, min(distinct, MOST_CANDIDATES)).astype(np.int64)] % 2**32]
-    on_grid = np.rint(axes.take(rows, 1) * (2**26 / radius)) / 2**26
-    return rows, on_grid.astype(np.float32).T, corner + centre, radius, distinct
+    evenly = np.linspace(0, len(rows) - 1, min(len(rows), MOST_CANDIDATES)).astype(np.int64)
+    chosen = rows[_largest_first(distances / radius)[evenly]]
+    on_grid = np.rint(axes.take(chosen, 1) * (2**26 / radius)) / 2**26  # This removes the rounding errors of centring.
+    return _Candidates(chosen, on_grid.astype(np.float32).T, Placement(corner + centre, radius), len(rows))
+
+
+def _largest_first(shares: np.ndarray) -> np.ndarray:
+    """Returns the stable descending order of `shares` `[N]`, which lie in [0, 1].
+
+    They are rounded, so that equal ones stay equal after a change of units. Sorting integers that end in their own
+    position is several times faster than a stable `argsort`.
+    """
+    levels, positions = np.rint(shares * 1e9).astype(np.int64), np.arange(len(shares))
+    return np.sort(positions - levels * 2**32) & (2**32 - 1)
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def _kept_rows(points: Array, distinct: Array | int, count: int) -> Array:
+    """Returns `[count]` rows in farthest-point order, which starts again if it runs out.
+
+    The rows of `points` `[N, 3]` repeat after the first `distinct`.
+    """
+    order = geometry.farthest_point_sample(points, count, 0, "xla")
+    return order[jnp.arange(count) % distinct] % distinct
 
 
 @functools.partial(jax.jit, static_argnames=("estimate", "orient"))
-def complete_normals(points: Array, own: Array, distinct: Array | int, estimate: bool, orient: bool) -> Array:
+def _complete_normals(points: Array, own: Array, distinct: Array | int, estimate: bool, orient: bool) -> Array:
     """Fills the zero rows of `own` `[P, 3]` with estimates from the first `distinct` of `points`, and sets signs."""
     known = own.any(1, keepdims=True)
     normals = own

@@ -1,14 +1,53 @@
-import itertools
+"""Dividing a data set into shapes for training, validation and testing."""
+
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from composite_jax.data.sources.source import Entry
+from composite_jax.data.copies import merged_groups
+from composite_jax.data.dataset import Dataset, Role
+from composite_jax.log import logger
 
 
-def stratified_choice(labels: np.ndarray, groups: Sequence[str], fraction: float) -> np.ndarray:
-    """A mask of about `fraction` of each class, always the same. Groups stay whole, and no class is taken whole."""
-    numbers = np.unique([group or f"#{row}" for row, group in enumerate(groups)], return_inverse=True)[1]
+class Shares(NamedTuple):
+    """How much of each class is set aside where the source marks nothing, and the fewest shapes worth validating on."""
+
+    test: float
+    validation: float
+    min_validation: int
+
+    @classmethod
+    def from_settings(cls, data: Any) -> "Shares":
+        return cls(data.test_fraction, data.validation_fraction, data.min_validation)
+
+
+def make_roles(dataset: Dataset, shares: Shares) -> np.ndarray:
+    """Returns each shape's `Role` `[S]`. The source's own splits stand, and in ours all copies stay on one side."""
+    roles = dataset.given_roles.copy()
+    if Role.VALIDATION in roles and Role.TEST not in roles:
+        logger.info("The data has no test shapes, so its validation shapes are used for testing, and for nothing else.")
+        roles[roles == Role.VALIDATION] = Role.TEST
+    groups = merged_groups(dataset.groups, dataset.copy_sets)
+    if Role.TEST not in roles:
+        roles[held_out(dataset.categories, groups, roles == Role.TRAIN, shares.test)] = Role.TEST
+    if Role.VALIDATION not in roles:
+        rows = held_out(dataset.categories, groups, roles == Role.TRAIN, shares.validation)
+        if len(rows) >= shares.min_validation:
+            roles[rows] = Role.VALIDATION
+    return roles
+
+
+def held_out(labels: np.ndarray, groups: Sequence[str], among: np.ndarray, fraction: float) -> np.ndarray:
+    """Returns the rows of about `fraction` of each class, out of those for which `among` `[S]` holds.
+
+    The choice is always the same. Shapes with the same non-empty group stay together, and no class is taken whole.
+    """
+    rows = np.flatnonzero(among)
+    if not len(rows):
+        return rows
+    labels = labels[rows]
+    numbers = np.unique([groups[row] or f"#{index}" for index, row in enumerate(rows)], return_inverse=True)[1]
     members = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
     sizes = np.bincount(labels)
     taken, chosen = np.zeros_like(sizes), np.zeros(len(labels), bool)
@@ -18,10 +57,25 @@ def stratified_choice(labels: np.ndarray, groups: Sequence[str], fraction: float
         if wanted and (taken[classes] + counts < sizes[classes]).all():
             taken[classes] += counts
             chosen[members[group]] = True
-    return chosen
+    return rows[chosen]
 
 
-def split_off_test(entries: Sequence[Entry], fraction: float = 0.2) -> tuple[list[Entry], list[Entry]]:
-    """Training and test entries, for data that has no test split of its own."""
-    chosen = stratified_choice(np.array([e.label for e in entries], int), [e.group for e in entries], fraction)
-    return list(itertools.compress(entries, ~chosen)), list(itertools.compress(entries, chosen))
+def report_copies(dataset: Dataset, roles: np.ndarray) -> None:
+    """Tells the user of copies: those in two splits or with two classes need their attention."""
+    sets, names = dataset.copy_sets, dataset.names
+    if repeats := len(sets) - len(np.unique(sets)):
+        logger.info(f"{repeats:,} of the {len(sets):,} shapes are copies of others.")
+    classes = np.array(dataset.info.class_names)[dataset.categories]
+    uses = np.array([role.name.lower() for role in Role])[roles]
+    problems = {"with two classes, which no network can learn": classes, "in two splits, which flatters scores": uses}
+    for problem, marks in problems.items():
+        if pairs := _disagreeing(sets, marks):
+            shown = "; ".join(f"{names[a]} ({marks[a]}) and {names[b]} ({marks[b]})" for a, b in pairs[:5])
+            logger.warning(f"Found copies of {len(pairs):,} shapes {problem}: {shown}{'; ...' * (len(pairs) > 5)}")
+
+
+def _disagreeing(sets: np.ndarray, marks: np.ndarray) -> list[tuple[int, int]]:
+    """Returns two rows of each of the `sets` `[S]` whose members differ in their `marks` `[S]`."""
+    _, firsts, numbers = np.unique(sets, return_index=True, return_inverse=True)
+    leaders = firsts[numbers]
+    return sorted({int(leaders[row]): int(row) for row in np.flatnonzero(marks != marks[leaders])}.items())

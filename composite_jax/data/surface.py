@@ -9,7 +9,7 @@ _STEPS = np.array([0.7548776662466927, 0.5698402909980532])
 
 
 def sample_surface(mesh: Shape, count: int) -> Shape:
-    """`count` points with their faces' normals, interpolated scalars and the nearest corner's part.
+    """Returns `count` points with their faces' normals, interpolated scalars, and the face's or nearest corner's label.
 
     Nothing is random. Faces and their corners are walked in order of distance from the surface's centroid, so the
     points depend neither on the file's order and winding nor on its pose and units.
@@ -32,9 +32,10 @@ def sample_surface(mesh: Shape, count: int) -> Shape:
     square = steps[:, None] * _STEPS % 1
     triangle = np.where(square.sum(1, keepdims=True) > 1, 1 - square, square)
     weights = np.column_stack([1 - triangle.sum(1), triangle])
+    parts = None if mesh.parts is None else mesh.parts[rows[np.arange(count), weights.argmax(1)]]
     return Shape(
         points=np.einsum("nc,ncx->nx", weights, mesh.points[rows]),
         normals=normals[chosen] / areas[chosen, None],
         scalars={name: (weights * values[rows]).sum(1) for name, values in mesh.scalars.items()},
-        parts=None if mesh.parts is None else mesh.parts[rows[np.arange(count), weights.argmax(1)]],
+        parts=parts if mesh.face_parts is None else mesh.face_parts[chosen],
     )

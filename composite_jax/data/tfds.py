@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from composite_jax.data.dataset import Dataset, Split
-from composite_jax.data.prepare import prepare_dataset
+from composite_jax.config import make_config
+from composite_jax.data.dataset import Role, Split
+from composite_jax.data.example import UNLABELLED
+from composite_jax.data.loading import DataRequest, load_dataset
 from composite_jax.data.preprocess import Preprocessor
+from composite_jax.data.splits import Shares, make_roles
 
 
 class CompositeShapes(tfds.core.GeneratorBasedBuilder):
@@ -25,10 +28,11 @@ class CompositeShapes(tfds.core.GeneratorBasedBuilder):
         *,
         points: int = 1024,
         scalars: tuple[str, ...] = (),
+        task: str = "auto",
         **options: Any,
     ) -> None:
-        """`name` and `path` are a config's `data.name` and `data.path`. `options`, such as `data_dir`, go to TFDS."""
-        self._dataset: Dataset = prepare_dataset(name, os.fspath(path), Preprocessor(points, "auto", scalars))
+        """`name`, `path` and `task` are a config's `data` settings. `options`, such as `data_dir`, go to TFDS."""
+        self._dataset = load_dataset(DataRequest(name, os.fspath(path), Preprocessor(points, "auto", scalars), task))
         # The digest keeps TFDS from reusing what it prepared from other files.
         config = tfds.core.BuilderConfig(name="_".join([name, str(points), *scalars, self._dataset.info.digest[:8]]))
         super().__init__(config=config, file_format="array_record", **options)
@@ -42,10 +46,11 @@ class CompositeShapes(tfds.core.GeneratorBasedBuilder):
     def _info(self) -> tfds.core.DatasetInfo:
         info = self._dataset.info
         tensor = functools.partial(tfds.features.Tensor, encoding="bytes")
+        label_type = np.int32 if max(info.part_labels, default=0) < 2**31 else np.int64
         features = {
             **{name: tensor(shape=(info.kept_points, 3), dtype=np.float32) for name in ("points", "normals")},
             **{name: tensor(shape=(info.kept_points,), dtype=np.float32) for name in info.scalars},
-            **({"parts": tensor(shape=(info.kept_points,), dtype=np.int32)} if info.segments else {}),
+            **({"parts": tensor(shape=(info.kept_points,), dtype=label_type)} if info.part_labels else {}),
             "label": tfds.features.ClassLabel(names=info.class_names),
             "name": tfds.features.Text(),
             "group": tfds.features.Text(),
@@ -59,19 +64,24 @@ class CompositeShapes(tfds.core.GeneratorBasedBuilder):
         return self.dataset_info_from_configs(features=tfds.features.FeaturesDict(features), metadata=metadata)
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Iterator]:
-        splits = {"train": self._dataset.train, "test": self._dataset.test}
+        roles = make_roles(self._dataset, Shares(make_config({}).data.test_fraction, validation=0, min_validation=0))
+        splits = {role.name.lower(): self._dataset.select(roles == role) for role in Role}
         return {name: self._generate_examples(split) for name, split in splits.items() if len(split)}
 
     def _generate_examples(self, split: Split) -> Iterator[tuple[int, dict[str, Any]]]:
         info = self._dataset.info
-        for row, example in enumerate(split):
+        labels = np.array([*info.part_labels, UNLABELLED])
+        for index, row in enumerate(split.rows):
+            values, shape = split.take(index)
             record: dict[str, Any] = {
-                "label": int(example.pop("labels")),
-                "name": split.names[row],
-                "group": split.groups[row],
+                "points": values.points,
+                "normals": values.normals,
+                "label": int(shape.category),
+                "name": self._dataset.names[row],
+                "group": self._dataset.groups[row],
             }
             if info.scalars:
-                record |= dict(zip(info.scalars, example.pop("scalars").T, strict=True))
-            if info.segments:
-                example["parts"] = np.array(info.part_labels, np.int32)[example["parts"]]
-            yield row, record | example
+                record |= dict(zip(info.scalars, values.scalars.T, strict=True))
+            if info.part_labels:
+                record["parts"] = labels[values.segments].astype(self.info.features["parts"].np_dtype)
+            yield index, record

@@ -1,6 +1,6 @@
 """Geometry of one cloud, as plain functions that work under `jit`, `vmap` and `grad`."""
 
-from composite_jax.geometry.eigen import eigh3, scatter_matrix
+from composite_jax.geometry.eigen import eigh3, principal_axes, scatter_matrix
 from composite_jax.geometry.frames import fixed_axis_frames, pca_frames, random_frames, sample_frames
 from composite_jax.geometry.invariants import pair_features, point_features, rich_pair_features
 from composite_jax.geometry.neighbours import Neighbours, gather, knn
@@ -31,6 +31,7 @@ __all__ = [
     "pair_features",
     "pca_frames",
     "point_features",
+    "principal_axes",
     "random_frames",
     "random_rotation",
     "rich_pair_features",

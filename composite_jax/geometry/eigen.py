@@ -19,6 +19,11 @@ def scatter_matrix(offsets: Array, weights: Array | float = 1.0) -> Array:
     return _stack([[entries[min(i, j), max(i, j)] for j in range(3)] for i in range(3)])
 
 
+def principal_axes(offsets: Array, weights: Array | float = 1.0) -> Array:
+    """The right-handed axes of centred `offsets` `[..., N, 3]`: the columns of `[..., 3, 3]`, least spread first."""
+    return eigh3(scatter_matrix(offsets, weights))[1]
+
+
 @jax.custom_jvp
 def eigh3(matrices: Array) -> tuple[Array, Array]:
     """Diagonalises symmetric `matrices` `[..., 3, 3]` by Jacobi rotations.

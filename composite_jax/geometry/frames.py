@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from composite_jax.geometry.eigen import eigh3, scatter_matrix
+from composite_jax.geometry.eigen import principal_axes
 from composite_jax.geometry.neighbours import gather
 from composite_jax.geometry.rotations import random_rotation
 from composite_jax.geometry.vectors import dot, unit
@@ -23,7 +23,7 @@ def pca_frames(points: Array, neighbours: Array) -> Array:
     Axes go from least to most variance. As a set, a point's frames turn with the cloud wherever the three variances
     differ; where they do not, the frames are still finite rotations.
     """
-    return eigh3(scatter_matrix(_centred_patches(points, neighbours)))[1][:, None] * _PROPER_FLIPS[:, None]
+    return principal_axes(_centred_patches(points, neighbours))[:, None] * _PROPER_FLIPS[:, None]
 
 
 def fixed_axis_frames(points: Array, neighbours: Array, axis: ArrayLike) -> Array:

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from composite_jax.geometry.eigen import eigh3, scatter_matrix
+from composite_jax.geometry.eigen import principal_axes
 from composite_jax.geometry.neighbours import gather
 from composite_jax.geometry.rotations import rotate
 from composite_jax.geometry.vectors import dot, norm, safe_divide, safe_sqrt, unit
@@ -61,7 +61,7 @@ def point_features(points: Array, normals: Array) -> Array:
 
 def _in_principal_frame(points: Array, normals: Array) -> tuple[Array, Array, Array]:
     offsets = points - points.mean(0)
-    axes = eigh3(scatter_matrix(offsets))[1]
+    axes = principal_axes(offsets)
     placed = rotate(offsets, axes.T)
     # Measured again, since the root of an eigenvalue near zero magnifies its rounding error.
     return placed, rotate(normals, axes.T), safe_sqrt((placed**2).mean(0))

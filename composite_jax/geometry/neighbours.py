@@ -61,7 +61,11 @@ def _search(queries: Array, points: Array, k: int) -> Array:
         x, y, z = (block[:, axis, None] - axes[axis] for axis in range(3))
         return smallest(x * x + y * y + z * z, k)
 
-    blocks = math.ceil(count / max(1, _DISTANCES_AT_ONCE // points.shape[0]))
+    most = max(1, _DISTANCES_AT_ONCE // points.shape[0])
+    blocks = (count + most - 1) // most
+    if jax.export.is_symbolic_dim(count):  # An export cannot pad or slice by an amount that it does not know.
+        padded = jnp.take(queries, jnp.arange(blocks * most), 0, mode="clip").reshape(blocks, most, 3)
+        return lax.map(search_block, padded).reshape(blocks * most, k)[jnp.arange(count)]
     if blocks <= 1:
         return search_block(queries)
     padded = jnp.pad(queries, ((0, -count % blocks), (0, 0)))

@@ -2,68 +2,51 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from composite_jax import geometry
-from composite_jax.answers.any_pose import HEAD
-from composite_jax.data.preprocess import complete_normals
+from composite_jax.answers.any_pose import DEFAULT_HEAD
+from composite_jax.data.example import Example, ShapeValues
+from composite_jax.data.preprocess import FEWEST_POINTS
 from composite_jax.inference.predictor import Predictor
+from composite_jax.storage.outputs import check_output, writing_output
+from composite_jax.storage.signatures import EXPORT_USAGE, description_of
 
 
-def export(model: Predictor, path: Path, head: str = HEAD) -> None:
+def export(model: Predictor, path: Path, head: str = DEFAULT_HEAD) -> None:
     """Writes the artifact, with weights and preprocessing inside, and describes it in the same name plus `.json`."""
-    info, told, head = model.info, model.network.module.categories > 0, model.head_name(head)
-    columns = ["x", "y", "z", *(["nx", "ny", "nz"] if info.normals != "estimated" else []), *info.scalars]
-    sizes = f"batch, {info.kept_points}" if info.segments else "batch, points"
-    batch, count = jax.export.symbolic_shape(
-        sizes, constraints=[] if info.segments else [f"points >= {info.kept_points}"]
-    )
-    arguments = [jax.ShapeDtypeStruct((batch, count, len(columns)), jnp.float32)]
-    arguments += [jax.ShapeDtypeStruct((batch,), jnp.int32)] if told else []
-    variables = jax.device_get(model.weights_for(head))
+    check_output(path, ".jax")
+    check_output(description_of(path), ".json")
+    network, preprocessor, predict = model.network, model.info.preprocessor, model.as_function(head)
 
-    def predict(*batched: Array) -> Array:
-        return jax.lax.map(lambda one: _probabilities(model, variables, head, *one), batched)
+    def one(cloud: Array, category: Array | None = None) -> Array:
+        kept, everywhere = preprocessor.traced(cloud)
+        batch = Example(kept, ShapeValues(category)).at(None)
+        seen = network.seen(batch).at(0).per_point
+        return network.task.carried(predict(batch).probabilities[0], seen, kept._replace(points=everywhere))
 
-    path.write_bytes(jax.export.export(jax.jit(predict), platforms=("cpu", "cuda", "tpu"))(*arguments).serialize())
+    def batched(*arguments: Array) -> Array:
+        return jax.lax.map(lambda rows: one(*rows), arguments)
+
+    batch, count = jax.export.symbolic_shape("batch, points", constraints=[f"points >= {FEWEST_POINTS}"])
+    arguments = [jax.ShapeDtypeStruct((batch, count, len(preprocessor.columns)), jnp.float32)]
     description = {
-        "usage": f"jax.export.deserialize(bytearray(CONTENTS)).call(clouds{', categories' * told})",
+        "usage": f"{EXPORT_USAGE}(clouds)",
         "clouds": {
             "dtype": "float32",
-            "shape": ["batch", info.kept_points if info.segments else f"{info.kept_points} or more", len(columns)],
-            "columns": columns,
+            "shape": ["batch", f"{FEWEST_POINTS} or more", len(preprocessor.columns)],
+            "columns": preprocessor.columns,
             "notes": "Distinct, finite points in any order and units. Subtract a large offset in float64 first. "
             "Normals, if listed, may be zeros to have them estimated.",
         },
-        **(
-            {"categories": {"dtype": "int32", "shape": ["batch"], "values": "indices into class_names"}} if told else {}
-        ),
-        "output": "probabilities " + ("[batch, points, part_labels]" if info.segments else "[batch, class_names]"),
-        "class_names": info.class_names,
-        **({"part_labels": info.part_labels} if info.segments else {}),
     }
-    path.with_name(f"{path.name}.json").write_text(json.dumps(description, indent=2) + "\n", encoding="utf-8")
-
-
-def _probabilities(model: Predictor, variables: Any, head: str, cloud: Array, category: Array | None = None) -> Array:
-    """`Preprocessor` for a clean cloud, in float32, and then the head."""
-    info = model.info
-    points = cloud[:, :3] - cloud[0, :3]
-    points -= points.mean(0)
-    radii = geometry.norm(points)
-    points /= radii.max()
-    outermost_first = jnp.argsort(-radii)
-    rows = outermost_first[geometry.farthest_point_sample(points[outermost_first], info.kept_points, 0, "xla")]
-    own = jnp.zeros((info.kept_points, 3)) if info.normals == "estimated" else geometry.unit(cloud[rows, 3:6])
-    normals = complete_normals(points[rows], own, info.kept_points, estimate=True, orient=info.normals != "given")
-    example = {"points": points[rows], "normals": normals}
-    example |= {"scalars": cloud[rows, -len(info.scalars) :]} if info.scalars else {}
-    example |= {} if category is None else {"labels": category}
-    chances = model.answer(variables, jax.tree.map(lambda values: values[None], example)).probabilities[head][0]
-    if not info.segments:
-        return chances
-    return geometry.interpolate(chances, geometry.interpolation(points, points[rows[: model.network.points]], "xla"))
+    if network.module.categories:
+        arguments.append(jax.ShapeDtypeStruct((batch,), jnp.int32))
+        description["usage"] = f"{EXPORT_USAGE}(clouds, categories)"
+        description["categories"] = {"dtype": "int32", "shape": ["batch"], "values": "indices into class_names"}
+    artifact = jax.export.export(jax.jit(batched), platforms=("cpu", "cuda", "tpu"))(*arguments).serialize()
+    with writing_output(path, ".jax") as file, writing_output(description_of(path), ".json") as beside:
+        file.write(artifact)
+        beside.write(f"{json.dumps(description | network.task.describe_output(), indent=2)}\n".encode())

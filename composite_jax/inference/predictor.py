@@ -1,45 +1,47 @@
 """A trained run, ready for shapes in any form."""
 
+import collections
 import dataclasses
 import functools
 import os
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.typing import ArrayLike
 
-from composite_jax.answers.any_pose import HEAD, Model
-from composite_jax.data.dataset import DataInfo
-from composite_jax.data.files import read_rows
-from composite_jax.data.preprocess import Prepared
-from composite_jax.data.shape import Shape, checked, shape_from_array
+from composite_jax.answers.any_pose import DEFAULT_HEAD, Weights, answer
+from composite_jax.data.example import UNLABELLED, Example, ShapeValues
+from composite_jax.data.files import as_shape
+from composite_jax.data.info import DataInfo
+from composite_jax.data.preprocess import Preprocessed
+from composite_jax.data.shape import Shape, checked
 from composite_jax.errors import InputError, choose, naming
 from composite_jax.inference.trained import open_run
-from composite_jax.inference.transfer import likeliest_parts
+from composite_jax.inference.transfer import likeliest_segments
 from composite_jax.log import logger
 from composite_jax.models.build import OwnBackbones, build_network
-from composite_jax.models.network import Batch, Network, Variables
-from composite_jax.parallel.devices import Inference, in_threads
+from composite_jax.models.network import Network, Variables
+from composite_jax.parallel.inference import Inference
+from composite_jax.parallel.threads import in_threads
 
-ShapeLike = ArrayLike | Shape | str | os.PathLike
+T = TypeVar("T")
 
 
 def load(workdir: str | os.PathLike, backbones: OwnBackbones = None) -> "Predictor":
-    """The best checkpoint of a run. `backbones` are the modules of your own that it was trained with."""
-    config, info, model = open_run(workdir)
+    """Opens a run's best checkpoint. `backbones` are the modules of your own that it was trained with."""
+    config, info, weights = open_run(workdir)
     if config.model.se3.frames.startswith("pca"):
         config.model.se3.test_frames = 4  # Exactly invariant, whatever number the run was scored with.
-    return Predictor(build_network(config, info, backbones), model, info)
+    return Predictor(build_network(config.model, config.data.points, info, backbones), weights, info)
 
 
 class Prediction(NamedTuple):
-    """`probabilities` by head; whether the pose was `unfamiliar`; and if so the `rotation` into a familiar one."""
+    """`probabilities`; whether the pose was `unfamiliar`; and if so the `rotation` into a familiar one."""
 
-    probabilities: dict[str, Any]
+    probabilities: Any
     unfamiliar: Any
     rotation: Any
 
@@ -52,132 +54,190 @@ class Poses(NamedTuple):
 
 
 class Predictor:
-    """Preprocesses as training did, and runs the network.
+    """Preprocesses as training did, and runs the network. It can be pickled, to be sent to worker processes.
 
-    `clouds` is an array `[B, N, 3]` or `[B, N, 6]` with normals, or a list of such clouds of any sizes, of `Shape`s
-    or of paths. One cloud, shape or path counts as a list of one.
+    A cloud is an array `[N, 3]` or `[N, 6]` with normals, a `Shape`, a `trimesh.Trimesh` or a file's path. `clouds`
+    is one of those, a list of them, or an array with a leading axis.
     """
 
-    def __init__(self, network: Network, model: Model, info: DataInfo) -> None:
-        self.network, self.info = network, info
-        self.variables, self.default_head = jax.device_put(model)
-        self._inference = Inference(self.answer)
+    def __init__(self, network: Network, weights: Weights, info: DataInfo) -> None:
+        self.network, self.info, self.weights = network, info, jax.device_put(weights)
+        self._predictions = Inference(self._predict_batch)
+
+    def __reduce__(self) -> tuple:
+        return Predictor, (self.network, jax.device_get(self.weights), self.info)
 
     @property
     def class_names(self) -> list[str]:
         return list(self.info.class_names)
 
-    def predict(self, clouds: ShapeLike | Iterable[ShapeLike], head: str = HEAD) -> np.ndarray:
-        """Calibrated probabilities `[B, classes]`, or those of the paper's `joint`, `regular` or `invariant` head."""
-        if self.info.segments:
-            raise InputError("This run labels points: use segment.")
-        head = self.head_name(head)
-        found = list(self.predictions(self._examples(clouds), head))
+    @property
+    def task(self) -> str:
+        """Either `classification` or `segmentation`."""
+        return self.network.task.name
+
+    def predict(self, clouds: Any, head: str = DEFAULT_HEAD) -> np.ndarray:
+        """Returns probabilities `[B, classes]`: calibrated ones, or the `joint`, `regular` or `invariant` head's."""
+        found = _all_of(self.predict_each(clouds, head))
         if unfamiliar := sum(bool(one.unfamiliar) for one in found):
             logger.warning(f"{unfamiliar} of {len(found)} shapes lie in an unfamiliar pose; `poses` says which.")
-        return np.array([one.probabilities[head] for one in found], np.float32).reshape(-1, self.info.outputs)
+        return np.array([one.probabilities for one in found], np.float32).reshape(-1, len(self.class_names))
 
-    def poses(self, clouds: ShapeLike | Iterable[ShapeLike], category: str | None = None) -> Poses:
-        """`points @ rotations[i].T` is shape i as the network prefers it. A familiar pose gets the identity."""
-        told = self.category_arrays(category) if self.info.segments else {}
-        found = list(self.predictions(example | told for example in self._examples(clouds)))
+    def predict_each(self, clouds: Any, head: str = DEFAULT_HEAD) -> Iterator[Prediction | InputError]:
+        """Yields each cloud's prediction, or the error that makes it unusable, with only a few clouds in memory."""
+        self._require("predict")
+        return self._each(clouds, self._with_head(head))
+
+    def poses(self, clouds: Any, category: str | None = None) -> Poses:
+        """Returns rotations such that `points @ rotations[i].T` is shape i as the network prefers it.
+
+        A familiar pose gets the identity.
+        """
+        found = _all_of(self._each(clouds, self._with_head(DEFAULT_HEAD), self.network.task.told_category(category)))
         rotations = np.array([one.rotation for one in found], np.float32).reshape(-1, 3, 3)
         return Poses(np.array([one.unfamiliar for one in found], bool), rotations)
 
-    def embed(self, clouds: ShapeLike | Iterable[ShapeLike]) -> np.ndarray:
-        """The invariant branch's embeddings `[B, D]`, which rotation leaves unchanged."""
-        rows = list(self.embeddings(self.variables, self._examples(clouds)))
+    def embed(self, clouds: Any) -> np.ndarray:
+        """Returns the invariant branch's embeddings `[B, D]`, which rotation leaves unchanged."""
+        rows = _all_of(self.embed_each(clouds))
         return np.stack(rows) if rows else np.zeros((0, 0), np.float32)
 
-    def segment(
-        self, cloud: ShapeLike, category: str | None = None, head: str = HEAD, name: str = "The cloud"
-    ) -> np.ndarray:
-        """One part label `[N]` for each point or vertex of one shape, in its order. A row that is not finite gets -1.
+    def embed_each(self, clouds: Any) -> Iterator[np.ndarray | InputError]:
+        """Yields each cloud's embedding `[D]`, or the error that makes it unusable."""
+        any_category = np.int32(0)  # Only heads read it.
+        return self._each(clouds, functools.partial(self._embeddings, self.weights.variables), any_category)
 
-        `category` limits the parts to that class's; without it, the likeliest class is taken. `name` is for messages.
+    def segment(
+        self, cloud: Any, category: str | None = None, head: str = DEFAULT_HEAD, name: str = "The cloud"
+    ) -> np.ndarray:
+        """Returns a label `[N]` for each point or vertex of one shape, in its order. A row that is not finite gets -1.
+
+        `category` limits the segments to that class's; without it, the likeliest is taken. `name` is for messages.
         """
-        if not self.info.segments:
-            raise InputError("This run classifies whole shapes: use predict.")
-        shape, prepared = self._prepare(cloud, name)
-        head = self.head_name(head)
-        (found,) = self.predictions([prepared.arrays | self.category_arrays(category)], head)
-        warn_if_unfamiliar(found, name)
-        finite = np.isfinite(shape.points).all(1)
-        queries, seen = (shape.points[finite] - prepared.centre) / prepared.radius, prepared.arrays["points"]
-        parts = likeliest_parts(queries, seen[: self.network.points], found.probabilities[head])
-        labels = np.full(len(finite), -1)
-        labels[finite] = np.array(self.info.part_labels)[parts]
-        return labels
+        return self.segmenter(category, head)(cloud, _name_of(cloud, name))
+
+    def segmenter(self, category: str | None = None, head: str = DEFAULT_HEAD) -> Callable[[Any, str], np.ndarray]:
+        """Checks the options of `segment` once, and returns it as a function of a cloud and its name."""
+        self._require("segment")
+        run, told = self._with_head(head), self.network.task.told_category(category)
+
+        def label(cloud: Any, name: str) -> np.ndarray:
+            shape, (values, placement, _, _) = self._preprocess(cloud, name)
+            (found,) = run([Example(values, ShapeValues(told))])
+            if found.unfamiliar:
+                warn_of_unfamiliar_pose(name)
+            points = np.asarray(shape.points, np.float64)
+            finite, seen = np.isfinite(points).all(1), values.points[: self.network.points]
+            segments = likeliest_segments(placement.apply(points[finite]), seen, found.probabilities)
+            labels = np.full(len(points), UNLABELLED)
+            labels[finite] = np.array(self.info.part_labels)[segments]
+            return labels
+
+        return label
+
+    def as_function(self, head: str = DEFAULT_HEAD) -> Callable[[Example], Prediction]:
+        """Returns one head, weights included, as a pure function of a preprocessed batch."""
+        head = self._head_name(head)
+        weights = jax.device_get(self._weights_for(head))
+        return lambda batch: _of_head(self._predict_batch(weights, batch), head)
+
+    def _require(self, method: str) -> None:
+        task = self.network.task
+        if task.method != method:
+            raise InputError(f"This run was trained for {task.name}: use {task.method}.")
+
+    def _head_name(self, name: str) -> str:
+        """Returns the checked name. A lone backbone's head answers to its branch's name too."""
+        branches = self.network.module.branches
+        own = {branch: branch if len(branches) > 1 else "joint" for branch in branches}
+        return choose("head", name, {DEFAULT_HEAD: DEFAULT_HEAD, "joint": "joint"} | own)
+
+    def _weights_for(self, head: str) -> Weights:
+        """The paper's heads take every pose as it comes, so for them none is doubted."""
+        return self.weights if head == DEFAULT_HEAD else self.weights.with_threshold(-np.inf)
+
+    def _with_head(self, head: str) -> Callable[[Iterable[Example]], Iterator[Prediction]]:
+        head = self._head_name(head)
+        return lambda examples: (_of_head(one, head) for one in self._predictions(self._weights_for(head), examples))
+
+    def _predict_batch(self, weights: Weights, batch: Example) -> Prediction:
+        """Returns the probabilities of all heads by name, so that one compiled function serves them all."""
+        logits, unfamiliar, evidence = answer(self.network, weights, batch)
+        chances = {name: self.network.task.probabilities(x, batch.per_shape.category) for name, x in logits.items()}
+        return Prediction(chances, unfamiliar, jnp.where(unfamiliar[:, None, None], evidence.rotation, jnp.eye(3)))
 
     @functools.cached_property
-    def embeddings(self) -> Inference:
+    def _embeddings(self) -> Inference:
         backbone = self.network.module.invariant
         if backbone is None or not getattr(backbone, "rotation_invariant", True):
             raise InputError("This run has no rotation-invariant backbone. Train one with model.invariant set.")
 
-        def embed(variables: Variables, batch: Batch) -> Array:
-            any_category = {"labels": jnp.zeros(len(batch["points"]), jnp.int32)}  # Only heads read it.
-            return self.network.infer(variables, batch | any_category).embeddings["invariant"]
+        def embed(variables: Variables, batch: Example) -> Array:
+            return self.network.infer(variables, batch).embeddings["invariant"]
 
         return Inference(embed)
 
-    def predictions(self, examples: Iterable[dict[str, np.ndarray]], head: str = HEAD) -> Iterator[Prediction]:
-        """For a stream of `example`s."""
-        return self._inference(self.weights_for(head), examples)
+    def _each(
+        self, clouds: Any, run: Callable[[Iterable[Example]], Iterator[T]], category: Any = None
+    ) -> Iterator[T | InputError]:
+        """Streams the usable clouds through `run`, and yields the others' errors in their places."""
+        is_one = isinstance(clouds, str | bytes) or not isinstance(clouds, Iterable) or getattr(clouds, "ndim", 3) < 3
+        outcomes: collections.deque[InputError | None] = collections.deque()  # None stands for a result to come.
 
-    def weights_for(self, head: str) -> Model:
-        """The paper's heads take every pose as it comes."""
-        return self.variables, self.default_head if head == HEAD else self.default_head.with_threshold(-np.inf)
+        def attempt(numbered: tuple[int, Any]) -> Example | InputError:
+            number, cloud = numbered
+            try:
+                return Example(
+                    self._preprocess(cloud, _name_of(cloud, f"Cloud {number}"))[1].values, ShapeValues(category)
+                )
+            except InputError as error:
+                return error
 
-    def answer(self, model: Model, batch: Batch) -> Prediction:
-        """The pure function behind `predictions`."""
-        logits, unfamiliar, evidence = model[1](self.network, model[0], batch)
-        probabilities = {name: self.network.probabilities(values, batch) for name, values in logits.items()}
-        return Prediction(
-            probabilities, unfamiliar, jnp.where(unfamiliar[:, None, None], evidence.rotation, jnp.eye(3))
-        )
+        def usable() -> Iterator[Example]:
+            for outcome in in_threads(attempt, enumerate([clouds] if is_one else clouds)):
+                outcomes.append(outcome if isinstance(outcome, InputError) else None)
+                if isinstance(outcome, Example):
+                    yield outcome
 
-    def head_name(self, name: str) -> str:
-        """Checks it. A lone backbone's head answers to its branch's name too."""
-        branches = self.network.module.branches
-        own = {branch: branch if len(branches) > 1 else "joint" for branch in branches}
-        return choose("head", name, {HEAD: HEAD, "joint": "joint"} | own)
+        for result in run(usable()):
+            while error := outcomes.popleft():
+                yield error
+            yield result
+        yield from filter(None, outcomes)
 
-    def category_arrays(self, category: str | None) -> dict[str, np.ndarray]:
-        """What an example needs to tell a segmenter its category."""
-        if category is not None:
-            labels = {name: label for label, name in enumerate(self.class_names)}
-            return {"labels": np.array(choose("category", category, labels), np.int32)}
-        if self.network.module.categories:
-            raise InputError(
-                f"This run must be told the shape's category (--category): one of {', '.join(self.class_names)}."
-            )
-        return {}
-
-    def example(self, cloud: ShapeLike, name: str = "The cloud") -> dict[str, np.ndarray]:
-        """One shape as the network takes it."""
-        return self._prepare(cloud, name)[1].arrays
-
-    def _examples(self, clouds: Any) -> Iterator[dict[str, np.ndarray]]:
-        single = isinstance(clouds, Shape | str | os.PathLike) or getattr(clouds, "ndim", 3) < 3
-        return in_threads(
-            lambda item: self.example(item[1], f"Cloud {item[0]}"), enumerate([clouds] if single else clouds)
-        )
-
-    def _prepare(self, cloud: Any, name: str) -> tuple[Shape, Prepared]:
+    def _preprocess(self, cloud: Any, name: str) -> tuple[Shape, Preprocessed]:
+        """Returns the shape with all its rows, and the network's input."""
         if isinstance(cloud, str | os.PathLike):
-            name, cloud = str(cloud), read_rows(cloud)
+            cloud = as_shape(cloud)  # Its errors name the file already.
         with naming(name):
-            shape = cloud if isinstance(cloud, Shape) else shape_from_array(cloud)
-            prepared = self.info.preprocessor(checked(dataclasses.replace(shape, parts=None), name))
-        if prepared.distinct < self.network.points:
+            shape = dataclasses.replace(as_shape(cloud), parts=None, face_parts=None)
+            preprocessed = self.info.preprocessor(checked(shape, name))
+        if preprocessed.dropped:
+            logger.warning(f"{name}: dropped {preprocessed.dropped} points whose scalars are not finite.")
+        if preprocessed.distinct < self.network.points:
             logger.warning(
-                f"{name} has {prepared.distinct} distinct points and the model takes {self.network.points}, "
+                f"{name} has {preprocessed.distinct} distinct points and the model takes {self.network.points}, "
                 "so its answer is less reliable."
             )
-        return shape, prepared
+        return shape, preprocessed
 
 
-def warn_if_unfamiliar(prediction: Prediction, name: object) -> None:
-    if prediction.unfamiliar:
-        logger.warning(f"{name} lies in an unfamiliar pose, and was re-posed.")
+def warn_of_unfamiliar_pose(name: object) -> None:
+    logger.warning(f"{name} lies in an unfamiliar pose, and was re-posed.")
+
+
+def _name_of(cloud: Any, otherwise: str) -> str:
+    return os.fspath(cloud) if isinstance(cloud, str | os.PathLike) else otherwise
+
+
+def _of_head(prediction: Prediction, head: str) -> Prediction:
+    return prediction._replace(probabilities=prediction.probabilities[head])
+
+
+def _all_of(outcomes: Iterable[T | InputError]) -> list[T]:
+    results = []
+    for outcome in outcomes:
+        if isinstance(outcome, InputError):
+            raise outcome
+        results.append(outcome)
+    return results

@@ -3,15 +3,15 @@
 import numpy as np
 
 from composite_jax.geometry.propagation import inverse_square_weights
-from composite_jax.parallel.devices import in_threads
+from composite_jax.parallel.threads import in_threads
 
 _QUERIES_AT_ONCE = 2**15
 
 
-def likeliest_parts(queries: np.ndarray, points: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """`[M]` for `queries` `[M, 3]`, from `probabilities` `[N, parts]` at `points` `[N, 3]`.
+def likeliest_segments(queries: np.ndarray, points: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Returns `[M]` for `queries` `[M, 3]`, from `probabilities` `[N, segments]` at `points` `[N, 3]`.
 
-    It is `geometry.interpolate`, with a tree in place of comparing every pair.
+    This is the fast form of `Segmentation.carried` for a large scan: a tree finds the neighbours, which JAX cannot do.
     """
     from scipy.spatial import KDTree
 

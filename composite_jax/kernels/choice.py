@@ -1,6 +1,7 @@
 """Which implementation of an operation runs."""
 
 import functools
+import logging
 from typing import Any
 
 import jax
@@ -36,5 +37,6 @@ def choose_implementation(operation: str, requested: str, *inputs: Any) -> str:
 def _automatic(operation: str) -> str:
     kind = jax.devices()[0].device_kind
     chosen = "pallas" if (operation, kind) in PROVEN and jax.__version_info__ >= OLDEST_JAX else "xla"
-    logger.info("Using the %s implementation of %s on %s.", chosen, operation, kind)
+    level = logging.DEBUG if chosen == "xla" else logging.INFO  # The usual choice is no news.
+    logger.log(level, "Using the %s implementation of %s on %s.", chosen, operation, kind)
     return chosen

@@ -45,14 +45,22 @@ class Match(NamedTuple):
 
 def surface(shape: Shape) -> Surface:
     count = _FEW if shape.faces is None and len(shape.points) < 2 * _FEW else _MANY
-    prepared = Preprocessor(count)(shape)
-    distinct = min(prepared.distinct, count)
-    points = prepared.arrays["points"] - prepared.arrays["points"][:distinct].mean(0)
-    variances, axes = np.linalg.eigh(points[:distinct].T @ points[:distinct] / distinct)
-    axes, spread = axes * np.sign(np.linalg.det(axes)), np.sqrt(variances.sum())
-    points, normals = points @ axes / spread, prepared.arrays["normals"] @ axes
-    spacing, roughness = map(float, _sampling(points, normals, distinct))
-    return Surface(points, normals, spacing, roughness, spread * prepared.radius)
+    values, placement, distinct, _ = Preprocessor(count)(shape)
+    points, normals, spread = _in_principal_frame(values.points, values.normals, min(distinct, count))
+    spacing, roughness = map(float, _sampling(points, normals, min(distinct, count)))
+    return Surface(np.asarray(points), np.asarray(normals), spacing, roughness, float(spread) * placement.radius)
+
+
+@jax.jit
+def _in_principal_frame(points: Array, normals: Array, distinct: Array) -> tuple[Array, Array, Array]:
+    """Returns the points with unit spread, the normals, and the spread before. Only the first `distinct` count."""
+    weights = (jnp.arange(len(points)) < distinct) / distinct
+    offsets = points - (weights[:, None] * points).sum(0)
+    turn, spread = (
+        geometry.principal_axes(offsets, weights).T,
+        jnp.sqrt((weights * geometry.dot(offsets, offsets)).sum()),
+    )
+    return geometry.rotate(offsets, turn) / spread, geometry.rotate(normals, turn), spread
 
 
 @jax.jit

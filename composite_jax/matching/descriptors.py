@@ -6,7 +6,7 @@ import numpy as np
 
 from composite_jax.data.shape import Shape
 from composite_jax.matching.comparison import NOISE, Surface, surface
-from composite_jax.parallel.devices import in_threads
+from composite_jax.parallel.threads import in_threads
 
 _POINTS, _LEVELS, _TRIALS = 448, np.linspace(0, 1, 16), 400
 

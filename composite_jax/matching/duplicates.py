@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from composite_jax.matching.comparison import NOISE, Match, Surface, match
 from composite_jax.matching.descriptors import descriptors
-from composite_jax.parallel.devices import in_threads
+from composite_jax.parallel.threads import in_threads
 
 _CANDIDATES = 10
 _SAME_SIZE = 0.015
@@ -25,14 +25,14 @@ class Duplicate(NamedTuple):
     verdict: str
 
 
-def find_duplicates(surfaces: Sequence[Surface], embeddings: np.ndarray | None = None) -> list[Duplicate]:
+def find_duplicates(surfaces: Sequence[Surface], embeddings: Sequence[np.ndarray] | None = None) -> list[Duplicate]:
     """Aligns each shape with its nearest few, by descriptor and by `embeddings` `[S, D]` if given. Closest first."""
     if len(surfaces) < 2:
         return []
     few = len(surfaces) <= _CANDIDATES + 1  # Then all pairs are tried anyway.
     spaces = [
         np.zeros((len(surfaces), 1)) if few else descriptors(surfaces),
-        *([] if embeddings is None else [embeddings]),
+        *([] if embeddings is None else [np.stack(embeddings)]),
     ]
     tried: dict[_Pair, Match | None] = {}
 

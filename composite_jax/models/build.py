@@ -1,26 +1,25 @@
-"""From a config to a network."""
+"""From a config's `model` settings to a network."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flax import linen as nn
 
+from composite_jax.data.info import DataInfo
 from composite_jax.errors import InputError, choose
 from composite_jax.models.backbones import BACKBONES
 from composite_jax.models.backbones.se3_net import SE3Net
 from composite_jax.models.composite import BRANCHES, Composite
 from composite_jax.models.heads import Head
 from composite_jax.models.network import Network
-
-if TYPE_CHECKING:
-    from composite_jax.data.dataset import DataInfo
+from composite_jax.tasks import build_task
 
 OwnBackbones = Mapping[str, nn.Module] | None
 
 
-def build_network(config: Any, info: "DataInfo", own: OwnBackbones = None) -> Network:
-    """The config's backbone names may be keys of `own`."""
-    settings = config.model
+def build_network(settings: Any, points: int, info: DataInfo, own: OwnBackbones = None) -> Network:
+    """Returns the network that takes so many `points`. The backbones' names in `settings` may be keys of `own`."""
+    task = build_task(info, settings.use_category)
 
     def backbone(name: str) -> nn.Module | None:
         if own and name in own:
@@ -34,15 +33,12 @@ def build_network(config: Any, info: "DataInfo", own: OwnBackbones = None) -> Ne
         if settings.frozen and settings[branch] and not settings[f"{branch}_weights"]:
             raise InputError(f"Frozen backbones need trained weights: set model.{branch}_weights to a file or a run.")
     module = Composite(
-        Head(info.outputs, tuple(settings.head_widths), settings.head_dropout),
+        Head(len(task.output_names), tuple(settings.head_widths), settings.head_dropout),
         backbone(settings.regular),
         backbone(settings.invariant),
         settings.fusion,
         tuple(settings.branch_head_widths),
         settings.frozen,
-        decoder_width=settings.decoder_width if info.segments else 0,
-        categories=len(info.class_names) if info.segments and settings.use_category else 0,
+        **task.module_options(settings.decoder_width),  # type: ignore[arg-type]
     )
-    return Network(
-        module, config.data.points, len(info.class_names), tuple(info.part_offsets), tuple(info.scalar_scales)
-    )
+    return Network(module, task, points, tuple(info.scalar_scales))

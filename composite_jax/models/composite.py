@@ -21,7 +21,7 @@ class Outputs(NamedTuple):
     """What a model returns.
 
     Attributes:
-        logits: `[B, classes]`, or `[B, N, parts]` for segmentation, of the joint head.
+        logits: `[B, classes]`, or `[B, N, segments]` for segmentation, of the joint head.
         heads: logits by head: `joint` and, with two backbones, `regular` and `invariant`.
         embeddings: `[B, D]` by branch.
     """
@@ -66,6 +66,11 @@ class Composite(nn.Module):
     @property
     def branches(self) -> dict[str, nn.Module]:
         return {name: getattr(self, name) for name in BRANCHES if getattr(self, name) is not None}
+
+    @property
+    def heads_read_embeddings(self) -> bool:
+        """Whether nothing but the heads stands between the backbones' embeddings and the logits."""
+        return self.decoder_width == 0
 
     @nn.nowrap
     def ignores_pose(self, branch: str) -> bool:

@@ -23,7 +23,7 @@ _SHARED_ERRORS = {error.__name__: error for error in (InputError, TrainingError,
 
 @contextlib.contextmanager
 def joined(cluster: str | None, processes: str | None, process: str | None) -> Iterator[None]:
-    """The command line's job. `cluster` is `slurm`, `tpu`, or the `HOST:PORT` of process 0 with the two numbers.
+    """Joins a job. `cluster` is `slurm`, `tpu`, or the `HOST:PORT` of process 0 with the two numbers.
 
     A process that fails leaves at once: JAX's own farewell would wait minutes for peers that are stuck or dead.
     """
@@ -82,9 +82,12 @@ def from_leader(fn: Callable[[], T]) -> T:
 
 
 def _broadcast(message: bytes) -> bytes:
-    """In pieces of a few sizes, since each size is compiled."""
+    """Returns the leader's message. It travels in pieces of only a few sizes, since each size is compiled."""
     size = int.from_bytes(_leaders(len(message).to_bytes(8), 8))
-    piece = min(_LARGEST_MESSAGE, 16 ** -(-size.bit_length() // 4))
+    piece = 16
+    while piece < size:
+        piece *= 16
+    piece = min(piece, _LARGEST_MESSAGE)
     return b"".join(_leaders(message[start : start + piece], piece) for start in range(0, size, piece))[:size]
 
 
@@ -93,19 +96,19 @@ def _leaders(data: bytes, size: int) -> bytes:
 
 
 def largest(*values: int) -> list[int]:
-    """Each value's maximum over the processes."""
+    """Returns each value's maximum over the processes."""
     return multihost_utils.process_allgather(np.array(values, np.int32)).max(0).tolist()
 
 
 def shared_out(fn: Callable[[np.ndarray], T], count: int) -> T:
-    """Arrays `[count, ...]`, of which each process computes its share as `fn(row numbers)`."""
+    """Returns arrays `[count, ...]`, of which each process computes its share as `fn(row numbers)`."""
     rows = np.resize(np.arange(count), (jax.process_count(), -(-count // jax.process_count())))
     shares = multihost_utils.process_allgather(fn(rows[jax.process_index()]))
     return jax.tree.map(lambda values: values.reshape(-1, *values.shape[2:])[:count], shares)
 
 
 def on_host(tree: T) -> T:
-    """Whole NumPy copies of arrays that may be split over processes."""
+    """Returns whole NumPy copies of arrays that may be split over processes."""
 
     def whole(array: jax.Array) -> np.ndarray:
         is_here = array.is_fully_addressable or array.is_fully_replicated

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import tempfile
 import threading
 import time
 import uuid
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from composite_jax.errors import InputError, TrainingError
+from composite_jax.runs import layout
 
 _MARKER = "_CHECKPOINT_METADATA"  # Goes up last and is removed first. Without it, a checkpoint does not count.
 _HEARTBEAT = ".heartbeat"
@@ -18,19 +18,6 @@ SECONDS_PER_BEAT = 2.0
 
 def is_bucket(workdir: str | os.PathLike) -> bool:
     return "://" in os.fspath(workdir)
-
-
-@contextlib.contextmanager
-def readable(workdir: str | os.PathLike) -> Iterator[Path]:
-    """A local run folder as it is, or a passing copy of one in a bucket."""
-    if not is_bucket(workdir):
-        yield Path(workdir)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        Mirror(os.fspath(workdir), Path(folder)).pull()
-        if not Path(folder, "run.json").exists():
-            raise InputError(f"{workdir} is not a run folder: run.json is missing.")
-        yield Path(folder)
 
 
 class Mirror:
@@ -45,11 +32,11 @@ class Mirror:
             self._store, root = fsspec.url_to_fs(url, use_listings_cache=False)
         self._root = root.rstrip("/")
 
-    def pull(self, ours: tuple[str, ...] = ("",)) -> None:
-        """Fetches the files whose names begin with one of `ours`. No others are ever changed."""
+    def pull(self, ours: tuple[str, ...]) -> None:
+        """Fetches the files and folders that are named in `ours`. No others are ever changed."""
         with self._reaching():
             names = [path.removeprefix(f"{self._root}/") for path in self._store.find(self._root)]
-            names = [name for name in names if name.startswith(ours) and _belongs(name)]
+            names = [name for name in names if name.partition("/")[0] in ours and _belongs(name)]
             whole = [name for name in names if _marker_of(name) in (None, *names)]
             for name in whole:
                 (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +44,7 @@ class Mirror:
         self._uploaded = dict.fromkeys(names) | self._local_files()
 
     def push(self) -> None:
-        """Records go before the checkpoints that they lead up to, and old checkpoints go after new ones are whole."""
+        """Uploads what has changed: records before their checkpoints. Old checkpoints go once new ones are whole."""
         files = self._local_files()
         with self._reaching():
             if not self._beat().startswith(self._owner):
@@ -125,16 +112,16 @@ class Mirror:
 
 
 def _belongs(name: str) -> bool:
-    """Not hidden, and with no `..` that could lead out of the local folder."""
+    """Returns whether a file is not hidden, and has no `..` that could lead out of the local folder."""
     return not (name.endswith("/") or any(part.startswith((".", "/")) for part in PurePosixPath(name).parts))
 
 
 def _marker_of(name: str) -> str | None:
     parts = PurePosixPath(name).parts
-    return f"checkpoints/{parts[1]}/{_MARKER}" if parts[0] == "checkpoints" and len(parts) > 2 else None
+    return f"{parts[0]}/{parts[1]}/{_MARKER}" if parts[0] == layout.CHECKPOINTS and len(parts) > 2 else None
 
 
 def _upload_order(name: str) -> tuple:
     if marker := _marker_of(name):
         return 2, len(marker), marker, name == marker
-    return ({"run.json": 0, "results.json": 3}.get(name, 1),)
+    return ({layout.DESCRIPTION: 0, layout.RESULTS: 3}.get(name, 1),)

@@ -1,7 +1,8 @@
 """A run's best and two latest checkpoints, through Orbax. Only one process of a job opens them."""
 
 import contextlib
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,32 @@ import jax
 from orbax.checkpoint import v1 as ocp
 
 from composite_jax.errors import InputError, TrainingError
+from composite_jax.runs import layout
 
 Contents = dict[str, Any]
+Scores = Mapping[int, float | None]  # The validation score, if there is one, by step.
+
+
+def best_step(scores: Scores) -> int:
+    """Returns the step with the highest score, the later one on a tie; without scores, the latest."""
+    return max(scores, key=lambda step: (-math.inf if (score := scores[step]) is None else score, step))
+
+
+def steps_to_keep(scores: Scores) -> set[int]:
+    """Returns the best step and the two latest."""
+    return {best_step(scores), *sorted(scores)[-2:]} if scores else set()
+
+
+def _scores_of(checkpoints: Sequence[Any]) -> Scores:
+    return {c.step: c.metrics["score"] if isinstance(c.metrics, dict) else None for c in checkpoints}
+
+
+class _KeepBestAndLatest:
+    """`steps_to_keep` as one of Orbax's preservation policies."""
+
+    def should_preserve(self, checkpoints: Sequence[Any], *, context: Any) -> list[bool]:
+        kept = steps_to_keep(_scores_of(checkpoints))
+        return [checkpoint.step in kept for checkpoint in checkpoints]
 
 
 class Checkpoints:
@@ -21,20 +46,18 @@ class Checkpoints:
     """
 
     def __init__(self, workdir: Path, *, writing: bool = False) -> None:
-        self._folder = workdir.absolute() / "checkpoints"
+        self._folder = workdir.absolute() / layout.CHECKPOINTS
         if writing:
             self._folder.mkdir(parents=True, exist_ok=True)
         elif not self._folder.is_dir():
             raise InputError(f"{workdir} has no checkpoints. Train for at least one epoch first.")
         context, process = ocp.Context(), jax.process_index()
         context.multiprocessing.primary_host, context.multiprocessing.active_processes = process, {process}
-        policies = ocp.training.preservation_policies
-        best = policies.BestN(get_metric_fn=lambda m: m["score"], n=1, keep_checkpoints_without_metrics=False)
         with self._reading(""):
             self._checkpointer = ocp.training.Checkpointer(
                 self._folder,
                 context=context,
-                preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(2), best]),
+                preservation_policy=_KeepBestAndLatest(),
                 cleanup_tmp_directories=writing,
             )
 
@@ -42,8 +65,11 @@ class Checkpoints:
         return self
 
     def __exit__(self, error: type | None, *_: object) -> None:
-        with contextlib.suppress(*[Exception] * bool(error)):  # Closing raises a failed save's error once more.
+        try:
             self._checkpointer.close()
+        except Exception:
+            if error is None:  # Otherwise this is a failed save's error once more, which has been explained.
+                raise
 
     @property
     def latest(self) -> int | None:
@@ -51,14 +77,12 @@ class Checkpoints:
 
     @property
     def best(self) -> int:
-        """The step with the highest validation score, the later one on a tie; without scores, the latest."""
         if self.latest is None:
             raise InputError(f"{self._folder.parent} has no checkpoints. Train for at least one epoch first.")
-        scored = [(c.metrics["score"], c.step) for c in self._checkpointer.checkpoints if isinstance(c.metrics, dict)]
-        return max(scored)[1] if scored else self.latest
+        return best_step(_scores_of(self._checkpointer.checkpoints))
 
     def save(self, step: int, contents: Contents, score: float | None) -> None:
-        """Older checkpoints are removed only once this one is whole."""
+        """Writes a checkpoint. Older ones are removed only once it is whole."""
         metrics = None if score is None else {"score": score}
         try:
             # Without `force`, Orbax may skip a step and say nothing.

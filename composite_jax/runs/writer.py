@@ -8,25 +8,40 @@ import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
+import numpy as np
 from filelock import FileLock, Timeout
 from flax import serialization
-from ml_collections import ConfigDict
 
-from composite_jax.answers import any_pose
-from composite_jax.data.dataset import DataInfo
 from composite_jax.errors import InputError, TrainingError
 from composite_jax.parallel import cluster
-from composite_jax.runs import buckets, run_folder
-from composite_jax.runs.checkpoints import Checkpoints, Contents
-from composite_jax.runs.metric_log import MetricWriter
-from composite_jax.storage.paths import cache_root
+from composite_jax.runs import buckets, layout
+from composite_jax.runs.checkpoints import Checkpoints, Contents, steps_to_keep
+from composite_jax.runs.metric_log import MetricWriter, read_metrics
+from composite_jax.runs.reader import StoredWeights, read_weights
+from composite_jax.runs.record import RunRecord, has_record, write_json, write_record
+from composite_jax.storage.paths import cache_root, replace_bytes, replace_text
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_OURS = ("config.json", "metrics.jsonl", "results.json", "report.html", any_pose.FILE, "checkpoints/")
 _LEAST_PAUSE, _PAUSE_PER_SECOND_WRITING = 4.0, 10
+
+
+class _Waiting(NamedTuple):
+    contents: Contents
+    score: float | None
+
+
+def check_workdir(folder: Path, name: str) -> None:
+    """Refuses a folder that is no run and holds anything that training would replace. `name` is for the message."""
+    if folder.is_file():
+        raise InputError(f"{name} is a file, not a run folder. Use a new --workdir.")
+    if layout.is_run_folder(folder):
+        return
+    for path in (folder / entry for entry in layout.REPLACED):
+        if path.is_file() or any(path.glob("*")):
+            raise InputError(f"{name} is no run, and training would overwrite its {path.name}. Use a new --workdir.")
 
 
 def _on_leader(method: Callable[Concatenate["RunWriter", P], T]) -> Callable[Concatenate["RunWriter", P], T]:
@@ -47,14 +62,18 @@ def _on_leader(method: Callable[Concatenate["RunWriter", P], T]) -> Callable[Con
 
 
 class RunWriter(contextlib.ExitStack):
-    """`folder` is the run folder, or the local copy of one in a bucket."""
+    """The only writer of a run folder. `folder` is that folder, or the local copy of one in a bucket.
 
-    def __init__(self, workdir: str, config: ConfigDict, info: DataInfo) -> None:
+    `record` and `shapes` describe the run. `resumes` says whether they were worked out from a run that is there.
+    """
+
+    def __init__(self, workdir: str, record: RunRecord, shapes: dict[str, np.ndarray], resumes: bool) -> None:
         super().__init__()
-        self.workdir, self.folder, self._config, self._info = workdir, Path(workdir), config, info
+        self.workdir, self.folder = workdir, Path(workdir)
+        self._record, self._shapes, self._resumes = record, shapes, resumes
         self._mirror: buckets.Mirror | None = None
         self._metrics: MetricWriter | None = None
-        self._waiting: dict[str, tuple[int, Contents, float | None]] = {}
+        self._waiting: dict[int, _Waiting] = {}
         self._last_write, self._pause = -math.inf, _LEAST_PAUSE
 
     @_on_leader
@@ -64,11 +83,10 @@ class RunWriter(contextlib.ExitStack):
             self._copy_from_bucket()
         else:
             self.folder.mkdir(parents=True, exist_ok=True)
-        in_the_way = [name for name in _OURS if any(self.folder.glob(name.replace("/", "/*")))]
-        if in_the_way and not (self.folder / "run.json").exists():
-            raise InputError(f"{self.workdir} is no run, and training would overwrite its files. Use a new --workdir.")
-        self._lock(self.folder / ".lock")
-        run_folder.check_resumable(self.folder, self._config, self._info)
+        check_workdir(self.folder, self.workdir)
+        self._lock(self.folder / layout.LOCK)
+        if has_record(self.folder) != self._resumes:
+            raise InputError(f"Another process has just changed {self.workdir}. Repeat the command.")
         self._checkpoints = self.enter_context(Checkpoints(self.folder, writing=True))
         self.callback(self._write_waiting)
         step = self._checkpoints.latest
@@ -77,8 +95,8 @@ class RunWriter(contextlib.ExitStack):
 
     @property
     def overdue(self) -> bool:
-        """On the leader, whether it is time for a checkpoint in mid-epoch."""
-        minutes = self._config.train.checkpoint_minutes
+        """Says, on the leader, whether it is time for a checkpoint in mid-epoch."""
+        minutes = self._record.settings["train.checkpoint_minutes"]
         return cluster.is_leader() and time.monotonic() - max(self._last_write, self._opened) > 60 * minutes
 
     @_on_leader
@@ -88,17 +106,17 @@ class RunWriter(contextlib.ExitStack):
         """Adds an epoch's `record`, and a checkpoint.
 
         Short epochs would spend their time here, so unless it is wanted `now`, a checkpoint may wait for a later one
-        or for the end. The best and the latest are never dropped.
+        or for the end. Those that a run keeps are never dropped.
         """
         if self._metrics is None:
             # Only now is there a run to protect: settings that fail at once can simply be corrected.
-            run_folder.describe_run(self.folder, self._config, self._info)
+            write_record(self.folder, self._record, self._shapes)
             self._metrics = self.enter_context(MetricWriter(self.folder, self._first_step))
         if record:
             self._metrics.write(record)
-        self._waiting["latest"] = step, contents, score
-        if score is not None and ("best" not in self._waiting or score >= (self._waiting["best"][2] or 0)):
-            self._waiting["best"] = self._waiting["latest"]
+        self._waiting[step] = _Waiting(contents, score)
+        kept = steps_to_keep({step: waiting.score for step, waiting in self._waiting.items()})
+        self._waiting = {step: self._waiting[step] for step in sorted(kept)}
         if now or time.monotonic() - self._last_write > self._pause:
             self._write_waiting()
 
@@ -106,31 +124,30 @@ class RunWriter(contextlib.ExitStack):
     def flush(self) -> None:
         self._write_waiting()
 
-    def best_model(self) -> tuple[Any, any_pose.AnyPose | None]:
-        """The best checkpoint's variables, and its default head if that has been fitted."""
-        variables, head = self._read_best()
-        return variables, head and any_pose.from_state(head)
+    def best_weights(self) -> StoredWeights:
+        return StoredWeights(**self._read_best())
 
     @_on_leader
-    def add_head(self, head: any_pose.AnyPose) -> None:
-        any_pose.write_any_pose(self.folder, self._checkpoints.best, head)
+    def add_any_pose(self, head: Any) -> None:
+        """Stores the default head, marked with the step of the checkpoint that it was fitted to."""
+        stored = {"step": self._checkpoints.best, "head": head}
+        replace_bytes(self.folder / layout.POSE_HEAD, serialization.to_bytes(stored))
 
     @_on_leader
-    def finish(self, write_report: Callable[[Path], None], results: dict) -> None:
-        """The results come last, and mark a finished run."""
-        run_folder.describe_run(self.folder, self._config, self._info)  # The data may have moved.
-        write_report(self.folder)
-        run_folder.write_json(self.folder / "results.json", results)
+    def finish(self, report: Callable[[str, list[dict[str, float]]], str], results: dict) -> None:
+        """Writes the page that `report` makes of the run's name and epochs, and last the results, as the end mark."""
+        write_record(self.folder, self._record, self._shapes)  # The data may have moved.
+        replace_text(self.folder / layout.REPORT, report(self.folder.resolve().name, read_metrics(self.folder)))
+        write_json(self.folder / layout.RESULTS, results)
         if self._mirror:
             self._mirror.push()
 
     @_on_leader
-    def _read_best(self) -> list:
-        head = any_pose.read_any_pose(self.folder, self._checkpoints.best)
-        return [self._checkpoints.variables(self._checkpoints.best), serialization.to_state_dict(head)]
+    def _read_best(self) -> dict[str, Any]:
+        return read_weights(self.folder, self._checkpoints)._asdict()
 
     def _write_waiting(self) -> None:
-        waiting, self._waiting = {entry[0]: entry[1:] for entry in self._waiting.values()}, {}
+        waiting, self._waiting = self._waiting, {}
         if not waiting:
             return
         started = time.monotonic()
@@ -142,7 +159,7 @@ class RunWriter(contextlib.ExitStack):
         self._pause = max(_LEAST_PAUSE, _PAUSE_PER_SECOND_WRITING * (self._last_write - started))
 
     def _lock(self, file: Path) -> None:
-        """The system releases it when the process ends, however it ends."""
+        """Takes a lock that the system releases when the process ends, however it ends."""
         try:
             self.enter_context(FileLock(file).acquire(blocking=False))
         except Timeout:
@@ -159,4 +176,4 @@ class RunWriter(contextlib.ExitStack):
         self.callback(shutil.rmtree, home)
         self._mirror = buckets.Mirror(self.workdir, self.folder)
         self.enter_context(self._mirror.claimed())
-        self._mirror.pull((*_OURS, "run.json"))
+        self._mirror.pull(layout.REPLACED)

@@ -6,15 +6,17 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from composite_jax.answers.any_pose import AnyPose
+from composite_jax.answers.any_pose import AnyPose, Weights
 from composite_jax.answers.evidence import Evidence
 from composite_jax.answers.mixture import UNCALIBRATED, Mixture
 from composite_jax.data.augment import Augmentation
 from composite_jax.data.dataset import Split
-from composite_jax.evaluation.evaluator import SAMPLED_POINTS, Evaluator
+from composite_jax.data.splits import held_out
+from composite_jax.evaluation.evaluator import Evaluator
 from composite_jax.log import logger
 from composite_jax.models.network import Network, Variables
 from composite_jax.parallel import cluster
+from composite_jax.tasks import Task
 from composite_jax.training.pose_scoring import new_scorer, train_scorer
 
 _DOUBTED_SHARE = 0.03  # Of the shapes in a pose of training. Each costs a search, and may be turned the wrong way.
@@ -25,67 +27,69 @@ _MOST_SHAPES, _STEPS = 1000, 300
 _PRIOR = Mixture(np.float32(2), np.float32(0.1), np.float32(1))  # type: ignore[arg-type]
 
 
-def unfitted_head(network: Network, augmentation: Augmentation) -> AnyPose:
-    """The joint head's answer from arrays of the final shapes, so that evaluation is compiled only once."""
+def unfitted_any_pose(network: Network, augmentation: Augmentation) -> AnyPose:
+    """Returns the joint head's answer in arrays of the final shapes, so that evaluation is compiled only once."""
     ignores_pose = augmentation.rotation == "so3" or all(map(network.module.ignores_pose, network.module.branches))
-    return AnyPose(None if ignores_pose else new_scorer(network.classes, 0))
+    return AnyPose(None if ignores_pose else new_scorer(len(network.task.class_names), 0))
 
 
-def fit_head(
+def fit_any_pose(
     evaluator: Evaluator, variables: Variables, shapes: Split, held: Split, augmentation: Augmentation, seed: int
 ) -> AnyPose:
     """Trains the pose scorer on `shapes`, and sets its threshold and the mixture on the `held` ones."""
     network, calibrates = evaluator.network, len(held) > 0
-    head = unfitted_head(network, augmentation)
+    head = unfitted_any_pose(network, augmentation)
     if not calibrates:
         logger.warning("There are no validation shapes, so probabilities are not calibrated.")
         # The threshold needs only shapes that are new to the scorer.
-        shapes, held = shapes.hold_out(0.1)
+        rows = held_out(shapes.categories, [""] * len(shapes), np.ones(len(shapes), bool), 0.1)
+        shapes, held = shapes.subset(np.delete(np.arange(len(shapes)), rows)), shapes.subset(rows)
         held = held if len(held) else shapes
     held, families = held.thinned(_MOST_SHAPES), [augmentation.rotation]
     if head.scorer is not None:
         logger.info("Learning to recognise the poses of training.")
-        head = AnyPose(cluster.from_leader(lambda: train_scorer(shapes, augmentation, network.classes, seed)))
+        head = AnyPose(
+            cluster.from_leader(lambda: train_scorer(shapes, augmentation, len(network.task.class_names), seed))
+        )
         families += ["k90", "so3"]
     elif not calibrates:
         return head
-    seen = [evaluator.evidence((variables, head.with_threshold(np.inf)), held, family) for family in families]
+    seen = [evaluator.evidence(Weights(variables, head).with_threshold(np.inf), held, family) for family in families]
     if head.scorer is not None:
         usual, rotated = seen[0].familiarity[:, 0], seen[-1].familiarity[:, 0]
         threshold = _threshold(usual, rotated)
         if (usual < threshold).mean() > _HOPELESS_SHARE:
             logger.info("The shapes share no pose, so none will be re-posed.")
             threshold, seen = -np.inf, seen[:1]
-        head = head.with_threshold(threshold)
+        head = head._replace(threshold=np.float32(threshold))
         seen = [evidence._replace(doubted=evidence.familiarity[:, 0] < threshold) for evidence in seen]
     if not calibrates:
         return head
-    labels = held.column("labels")
-    targets = held.arrays["parts"][held.rows, :SAMPLED_POINTS][:, : network.points] if network.part_offsets else labels
-    return head._replace(
-        mixture=jax.device_get(jax.jit(_fit_mixture, static_argnums=0)(network, seen, labels, targets))
-    )
+    task = network.task
+    targets = task.sampled(held.read(lambda columns: task.targets(network.seen(columns))), 1)
+    mixture = jax.jit(_fit_mixture, static_argnums=0)(task, seen, held.categories, targets)
+    return head._replace(mixture=jax.device_get(mixture))
 
 
 def _threshold(usual: Array, rotated: Array) -> float:
-    """From the familiarity `[S]` of validation shapes in poses of training, and in random ones."""
+    """Returns the threshold, from the familiarity `[S]` of validation shapes in usual poses and in random ones."""
     # One new shape in S + 1 falls below even the lowest of S, so a few shapes cannot place so small a share.
     enough = (len(usual) + 1) * _DOUBTED_SHARE >= 1
     return float(max(np.quantile(usual, _DOUBTED_SHARE) if enough else -np.inf, np.quantile(rotated, _CAUGHT_SHARE)))
 
 
-def _fit_mixture(network: Network, seen: list[Evidence], labels: Array, targets: Array) -> Mixture:
-    """The likeliest mixture under a Gaussian prior, which keeps it near the joint head if shapes are few."""
+def _fit_mixture(task: Task, seen: list[Evidence], categories: Array, targets: Array) -> Mixture:
+    """Returns the likeliest mixture under a Gaussian prior, which keeps it near the joint head if shapes are few."""
     evidence = jax.tree.map(lambda *parts: jnp.stack(parts), *seen)
     shares = np.array(_SHARES[: len(seen)], np.float32) / sum(_SHARES[: len(seen)])
 
     def surprise(mixture: Mixture, evidence: Evidence) -> Array:
-        chances = network.probabilities(mixture.logits(evidence), {"labels": labels})
-        return -jnp.log(jnp.take_along_axis(chances, targets[..., None], -1) + 1e-9).mean()
+        chances = task.probabilities(mixture.logits(evidence), categories)
+        return task.mean(-jnp.log(jnp.take_along_axis(chances, targets[..., None], -1)[..., 0] + 1e-9), targets)
 
     def objective(mixture: Mixture) -> Array:
         prior = jax.tree.map(lambda now, first, pull: pull * ((now - first) ** 2).sum(), mixture, UNCALIBRATED, _PRIOR)
-        return (jax.vmap(surprise, (None, 0))(mixture, evidence) * shares).sum() + sum(prior) / len(labels)
+        return (jax.vmap(surprise, (None, 0))(mixture, evidence) * shares).sum() + sum(prior) / len(categories)
 
     optimizer = optax.adam(optax.cosine_decay_schedule(0.05, _STEPS))
 

@@ -1,67 +1,73 @@
-"""The epochs of one run."""
+"""The training loop: epochs, validation and checkpoints."""
 
+import dataclasses
 import time
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from composite_jax.data.dataset import Dataset, epoch_batches
+from composite_jax.answers.any_pose import Weights
+from composite_jax.data.dataset import Split
 from composite_jax.errors import TrainingError
 from composite_jax.evaluation.evaluator import Evaluator
-from composite_jax.evaluation.metrics import main_score
 from composite_jax.log import logger
 from composite_jax.models.composite import BRANCHES
-from composite_jax.models.network import Variables
+from composite_jax.models.network import HeadsOnly, Variables
 from composite_jax.parallel import cluster
 from composite_jax.parallel.devices import batch_mesh
 from composite_jax.runs.checkpoints import Contents
 from composite_jax.runs.writer import RunWriter
-from composite_jax.training.calibration import unfitted_head
+from composite_jax.training.batches import epoch_batches
+from composite_jax.training.calibration import unfitted_any_pose
 from composite_jax.training.frozen import embedded
-from composite_jax.training.pretrained import with_pretrained
-from composite_jax.training.step import TrainState, build_step
+from composite_jax.training.step import TrainState, TrainStep
 from composite_jax.training.stepper import Stepper
 from composite_jax.training.stopping import deferred_signals, stop
 
 History = dict[str, np.ndarray]  # Each score, and the `seconds`, for every step of an epoch so far.
 
 
-class Fit:
-    """Trains on a data set's training `shapes`, less those that are `held` out for validation."""
+def steps_per_epoch(settings: Any, shapes: int) -> int:
+    """Returns the number of steps for so many training shapes. `settings` are a config's `train`."""
+    return max(settings.min_steps_per_epoch, shapes // settings.batch_size)
 
-    def __init__(self, config: ConfigDict, dataset: Dataset, evaluator: Evaluator) -> None:
-        self._config, self._evaluator = config, evaluator
-        self.shapes, self.held = dataset.train.hold_out(config.data.validation_fraction)
-        if len(self.held) < config.data.min_validation:
-            self.shapes, self.held = dataset.train.hold_out(0)
-        self._inputs, self._validation_inputs = self.shapes, self.held
-        self._steps_per_epoch = len(self._batches(0))
-        self.step = build_step(config, evaluator.network, dataset.info.up, self._steps_per_epoch)
-        self._stepper = Stepper(config, self.step, self._steps_per_epoch, batch_mesh())
-        self._unfitted_head = unfitted_head(evaluator.network, self.step.augmentation)
 
-    def run(self, writer: RunWriter) -> None:
-        """From the latest checkpoint to the last step."""
-        saved = writer.open() or cluster.from_leader(self._first_contents)
-        step, total = saved["step"], self._config.train.epochs * self._steps_per_epoch
+class Loop:
+    """Takes `step` through epochs of `shapes`, scoring each on `validation`. `settings` are a config's `train`."""
+
+    def __init__(
+        self, settings: Any, seed: int, step: TrainStep, evaluator: Evaluator, shapes: Split, validation: Split
+    ) -> None:
+        self._settings, self._seed, self._step = settings, seed, step
+        self._evaluator, self._shapes, self._validation = evaluator, shapes, validation
+        self._steps_per_epoch = steps_per_epoch(settings, len(shapes))
+        self._stepper = self._new_stepper(step)
+        self._any_pose = unfitted_any_pose(step.network, step.augmentation)
+
+    def run(self, writer: RunWriter, start_from: Callable[[Variables], Variables]) -> None:
+        """Trains from the latest checkpoint to the last step. `start_from` may change a new run's first variables."""
+        saved = writer.open() or cluster.from_leader(lambda: self._first_contents(start_from))
+        step, total = saved["step"], self._settings.epochs * self._steps_per_epoch
         parameters = sum(leaf.size for leaf in jax.tree.leaves(saved["variables"]["params"]))
         logger.info(
-            f"Training {parameters:,} parameters on {len(self.shapes):,} shapes and validating on {len(self.held):,}, "
-            f"in {writer.workdir}: step {step:,} of {total:,} on {jax.device_count()} x {jax.default_backend()}."
+            f"Training {parameters:,} parameters for {self._step.network.task.name} on {len(self._shapes):,} shapes "
+            f"and validating on {len(self._validation):,}, in {writer.workdir}: step {step:,} of {total:,} on "
+            f"{jax.device_count()} x {jax.default_backend()}."
         )
         if step == total:
             return
-        network = self._evaluator.network
-        if network.module.frozen and self.step.augmentation.changes_nothing and not network.part_offsets:
-            self._inputs, self._validation_inputs = embedded(network, saved["variables"], [self.shapes, self.held])
+        module = self._step.network.module
+        if module.frozen and module.heads_read_embeddings and self._step.augmentation.changes_nothing:
+            self._switch_to_embeddings(saved["variables"])
         state, history = self._restored(saved), saved.get("epoch", {})
         del saved
         silent = not cluster.is_leader()
         progress = tqdm(desc="Training", total=total, initial=step, unit="step", smoothing=0.1, disable=silent)
         with progress, deferred_signals() as signals:
-            for epoch in range(step // self._steps_per_epoch, self._config.train.epochs):
+            for epoch in range(step // self._steps_per_epoch, self._settings.epochs):
                 state, history = self._epoch(state, epoch, history, writer, progress, signals), {}
             writer.flush()
         if signal := cluster.largest(max(signals, default=0))[0]:
@@ -70,9 +76,9 @@ class Fit:
     def _epoch(
         self, state: TrainState, epoch: int, history: History, writer: RunWriter, progress: tqdm, signals: list[int]
     ) -> TrainState:
-        """What remains of it after `history`."""
+        """Takes the steps of an epoch that its `history` does not hold yet, and returns the state after them."""
         started, batches = time.monotonic(), self._batches(epoch)[len(history.get("loss", ())) :]
-        for state, scores in self._stepper.run(state, self._inputs, batches):  # noqa: B020
+        for state, scores in self._stepper.run(state, self._shapes, batches):  # noqa: B020
             _require_finite("loss", scores, epoch)
             count = len(scores["loss"])
             scores["seconds"] = np.full(count, (time.monotonic() - started) / count, np.float32)
@@ -96,18 +102,28 @@ class Fit:
             started = time.monotonic()
         return state
 
-    def _batches(self, epoch: int) -> np.ndarray:
-        labels, train = self.shapes.column("labels"), self._config.train
-        return epoch_batches(
-            labels, train.batch_size, [self._config.seed, epoch], train.min_steps_per_epoch, train.balance
-        )
+    def _new_stepper(self, step: TrainStep) -> Stepper:
+        return Stepper(self._settings, self._seed, step, self._steps_per_epoch, batch_mesh())
 
-    def _first_contents(self) -> Contents:
-        state = self._stepper.new_state(self.shapes)
-        return _contents(state._replace(variables=with_pretrained(state.variables, self._config.model))) | {"step": 0}
+    def _switch_to_embeddings(self, variables: Variables) -> None:
+        """Runs the frozen backbones once, since they would give the same embeddings at every step."""
+        network = self._step.network
+        self._shapes, self._validation = embedded(network, variables, [self._shapes, self._validation])
+        heads = HeadsOnly(network.module, network.task, network.points)
+        self._stepper = self._new_stepper(dataclasses.replace(self._step, network=heads, augments=False))
+        self._evaluator = Evaluator(heads, self._step.augmentation.up_axis)
+        self._any_pose = self._any_pose._replace(scorer=None)
+
+    def _batches(self, epoch: int) -> np.ndarray:
+        batch_size, balance = self._settings.batch_size, self._settings.balance
+        return epoch_batches(self._shapes.categories, batch_size, [self._seed, epoch], self._steps_per_epoch, balance)
+
+    def _first_contents(self, start_from: Callable[[Variables], Variables]) -> Contents:
+        state = self._stepper.new_state(self._shapes)
+        return _contents(state._replace(variables=start_from(state.variables))) | {"step": 0}
 
     def _restored(self, saved: Contents) -> TrainState:
-        layout = jax.tree.structure(jax.eval_shape(self.step.optimizer.init, saved["variables"]["params"]))
+        layout = jax.tree.structure(jax.eval_shape(self._step.optimizer.init, saved["variables"]["params"]))
         optimizer = jax.tree.unflatten(layout, saved["optimizer"]["leaves"])
         state = TrainState(np.int32(saved["step"]), saved["variables"], optimizer)  # type: ignore[arg-type]
         return self._stepper.place(jax.tree.map(np.asarray, state))
@@ -115,14 +131,13 @@ class Fit:
     def _record(
         self, epoch: int, step: int, history: History, variables: Variables
     ) -> tuple[dict[str, float], float | None]:
-        """An epoch's line, with the paper's heads scored in the poses of training, and the score that ranks it."""
+        """Returns an epoch's line, with the paper's heads scored in the poses of training, and the score to rank it."""
         record = {"epoch": epoch + 1, "step": step, **{name: float(values.mean()) for name, values in history.items()}}
         record["seconds"] = round(float(history["seconds"].sum()), 3)
-        if not len(self.held):
+        if not len(self._validation):
             return record, None
-        model, rotation = (variables, self._unfitted_head), self._config.augment.rotation
-        heads = self._evaluator(model, self._validation_inputs, rotation)["heads"]
-        name = main_score(heads["joint"])
+        weights, name = Weights(variables, self._any_pose), self._step.network.task.main_score
+        heads = self._evaluator(weights, self._validation, self._step.augmentation.rotation)["heads"]
         record[f"validation_{name}"] = heads["joint"][name]
         record |= {f"validation_{name}_{head}": heads[head][name] for head in BRANCHES if head in heads}
         return record, heads["joint"][name]

@@ -2,21 +2,15 @@
 
 from typing import Any
 
-import jax
-import optax
 from jax import Array
 
+from composite_jax.data.example import Example
+from composite_jax.tasks import Task
 
-def composite_loss(heads: dict[str, Array], labels: Array, settings: Any) -> Array:
-    """The weighted sum of each head's mean cross-entropy.
 
-    Args:
-        heads: logits `[..., C]` by head.
-        labels: `[...]`.
-        settings: a config's `loss`.
-    """
-    classes = heads["joint"].shape[-1]
-    smoothing = settings.smoothing * (classes / max(classes - 1, 1) if settings.smooth_others_only else 1)
-    targets = optax.smooth_labels(jax.nn.one_hot(labels, classes), smoothing)
-    terms = [settings[name] * optax.softmax_cross_entropy(logits, targets).mean() for name, logits in heads.items()]
+def composite_loss(task: Task, heads: dict[str, Array], batch: Example, settings: Any) -> Array:
+    """Returns the weighted sum of the task's loss for each of `heads`' logits. `settings` are a config's `loss`."""
+    outputs = heads["joint"].shape[-1]
+    smoothing = settings.smoothing * (outputs / max(outputs - 1, 1) if settings.smooth_others_only else 1)
+    terms = [settings[name] * task.loss(logits, batch, smoothing) for name, logits in heads.items()]
     return sum(terms[1:], terms[0])

@@ -10,7 +10,7 @@ from composite_jax.errors import choose
 
 
 def learning_rate(settings: Any, steps_per_epoch: int) -> optax.Schedule:
-    """The rate at each step."""
+    """Returns the rate at each step."""
     total = settings.epochs * steps_per_epoch
     warmup = min(round(settings.warmup_fraction * total), total - 1)
     first, peak, last = settings.first_rate, settings.learning_rate, settings.last_rate
@@ -23,7 +23,7 @@ def learning_rate(settings: Any, steps_per_epoch: int) -> optax.Schedule:
 
 
 def _cycle(first: float, middle: float, last: float, rise: int, total: int) -> optax.Schedule:
-    """Half a cosine from `first` to `middle`, and another on to `last`."""
+    """Returns half a cosine from `first` to `middle`, and another on to `last`."""
 
     def half(start: float, end: float, steps: int) -> optax.Schedule:
         return lambda step: end + (start - end) * optax.cosine_decay_schedule(1.0, max(steps, 1))(step)

@@ -11,11 +11,11 @@ from jax import Array, lax
 
 from composite_jax import geometry
 from composite_jax.answers import views
-from composite_jax.answers.scorer import PoseScorer, scorer_loss
+from composite_jax.answers.pose_scorer import PoseScorer, scorer_loss
 from composite_jax.data.augment import Augmentation
 from composite_jax.data.dataset import Split
+from composite_jax.data.example import PointValues
 from composite_jax.geometry.rotations import CUBE_TURNS
-from composite_jax.models.network import Batch
 
 _BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _MOST_SHAPES = 32, 20, 300, 8000, 20_000
 _RATE, _DECAY = 4e-3, 0.1
@@ -28,19 +28,19 @@ def new_scorer(classes: int, seed: int) -> Any:
 
 
 def train_scorer(shapes: Split, augmentation: Augmentation, classes: int, seed: int) -> Any:
-    """The variables of a `PoseScorer`, for which the poses of training are those that `augmentation` gives."""
-    shapes = shapes.thinned(_MOST_SHAPES)
-    data = {name: shapes.arrays[name][shapes.rows, : views.VIEW_POINTS] for name in ("points", "normals")}
+    """Returns the variables of a `PoseScorer`, for which the poses of training are those that `augmentation` gives."""
+    shapes, stored = shapes.thinned(_MOST_SHAPES), shapes.columns.per_point
+    data = PointValues(*(values[shapes.rows, : views.VIEW_POINTS] for values in (stored.points, stored.normals)))
     steps = int(np.clip(_EPOCHS * len(shapes) // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
     optimizer = optax.adamw(optax.warmup_cosine_decay_schedule(0, _RATE, steps // 20, steps), weight_decay=_DECAY)
     augmentation = dataclasses.replace(augmentation, shift=0.0)
 
     @jax.jit
-    def fit(scorer: Any, data: Batch, labels: Array, key: Array) -> Any:
+    def fit(scorer: Any, data: PointValues, labels: Array, key: Array) -> Any:
         def step(state: tuple[Any, Any], key: Array) -> tuple[tuple[Any, Any], None]:
             keys = jax.random.split(key, _BATCH + 1)
             rows = jax.random.randint(keys[0], (_BATCH,), 0, len(labels))
-            clouds = {name: values[rows] for name, values in data.items()}
+            clouds = PointValues(data.points[rows], data.normals[rows])
             pictures = jax.vmap(lambda key, cloud: _pictures(key, cloud, augmentation))(keys[1:], clouds)
             gradients = jax.grad(lambda v: scorer_loss(PoseScorer(classes).apply(v, pictures), labels[rows]))(state[0])  # type: ignore[arg-type]
             updates, moments = optimizer.update(gradients, state[1], state[0])
@@ -48,15 +48,15 @@ def train_scorer(shapes: Split, augmentation: Augmentation, classes: int, seed: 
 
         return lax.scan(step, (scorer, optimizer.init(scorer)), jax.random.split(key, steps))[0][0]
 
-    return jax.device_get(fit(new_scorer(classes, seed), data, shapes.column("labels"), jax.random.key(seed)))
+    return jax.device_get(fit(new_scorer(classes, seed), data, shapes.categories, jax.random.key(seed)))
 
 
-def _pictures(key: Array, cloud: Batch, augmentation: Augmentation) -> Array:
-    """Views `[K, VIEW_SIZE]` of one cloud: in a pose of training, and then in others that a search would meet."""
+def _pictures(key: Array, cloud: PointValues, augmentation: Augmentation) -> Array:
+    """Returns views `[K, VIEW_SIZE]` of one cloud: in a pose of training, then in others that a search meets."""
     augment_key, frame_key, turn_key = jax.random.split(key, 3)
     cloud = augmentation(augment_key, cloud)
-    found = views.candidate_frames(cloud["points"], cloud["normals"])
+    found = views.candidate_frames(cloud.points, cloud.normals)
     frames = jnp.concatenate([found, geometry.random_rotation(frame_key, (1,))])
-    pictures = jax.vmap(views.view, (None, None, 0))(cloud["points"], cloud["normals"], frames)
+    pictures = jax.vmap(views.view, (None, None, 0))(cloud.points, cloud.normals, frames)
     turns = jax.random.randint(turn_key, _FRAMES.shape, (_FRAMES == 0).astype(int), len(CUBE_TURNS))
     return views.turned_views(pictures[_FRAMES], turns.at[0].set(0))

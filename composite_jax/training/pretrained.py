@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 from composite_jax.errors import InputError, naming
-from composite_jax.inference.trained import open_run
 from composite_jax.models.composite import BRANCHES
 from composite_jax.models.network import Variables
 from composite_jax.models.pretrained.torch_weights import backbone_from_torch
 from composite_jax.runs.buckets import is_bucket
+from composite_jax.runs.reader import read_run
 from composite_jax.storage.torch_files import load_state_dict
 
 
@@ -41,10 +41,11 @@ def _branch_of(variables: Variables, branch: str) -> Variables:
 
 
 def _from_run(workdir: Path | str, name: str, fresh: Variables) -> Variables:
-    config, _, (variables, _) = open_run(workdir, needs_head=False)
-    branch = next((branch for branch in BRANCHES if config.model[branch] == name), None)
-    if branch is None:
-        raise InputError(f"that run has no {name}, only {' and '.join(filter(None, map(config.model.get, BRANCHES)))}.")
+    record, (variables, _) = read_run(workdir)
+    branches = {record.settings[f"model.{branch}"]: branch for branch in reversed(BRANCHES)}
+    if name not in branches:
+        raise InputError(f"that run has no {name}, only {' and '.join(filter(None, branches))}.")
+    branch = branches[name]
     loaded = _branch_of(variables, branch)
     if jax.tree.map(np.shape, loaded) != jax.tree.map(np.shape, fresh):
         raise InputError(f"that run's {name} has other layers: it was trained for another task or with other inputs.")

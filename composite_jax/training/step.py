@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
-from ml_collections import ConfigDict
 
 from composite_jax.data.augment import Augmentation
+from composite_jax.data.example import Example
 from composite_jax.errors import choose
 from composite_jax.models.composite import BRANCHES
-from composite_jax.models.network import Batch, Network, Variables
+from composite_jax.models.network import Network, Variables
 from composite_jax.parallel.devices import on_each_device, on_every_device
 from composite_jax.training.losses import composite_loss
 from composite_jax.training.optimizers import build_optimizer
@@ -35,6 +35,7 @@ class TrainStep:
     Attributes:
         parts: into how many a batch is split, to go through the network one after another.
         precision: a key of `_PRECISIONS`.
+        augments: whether batches hold clouds to augment, and not embeddings.
     """
 
     network: Network
@@ -43,18 +44,19 @@ class TrainStep:
     loss_settings: Any
     parts: int = 1
     precision: str = "float32"
+    augments: bool = True
 
-    def init(self, key: Array, batch: Batch) -> TrainState:
+    def init(self, key: Array, batch: Example) -> TrainState:
         variables = self.network.init(key, batch)
         return TrainState(jnp.zeros((), jnp.int32), variables, self.optimizer.init(variables["params"]))
 
-    def __call__(self, state: TrainState, batch: Batch, key: Array) -> tuple[TrainState, Scores]:
-        """The next state, and the loss, the joint head's accuracy and the model's diagnostics."""
+    def __call__(self, state: TrainState, batch: Example, key: Array) -> tuple[TrainState, Scores]:
+        """Returns the next state, and the loss, the joint head's accuracy and the model's diagnostics."""
         augment_key, model_key = jax.random.split(jax.random.fold_in(key, state.step))
-        if "points" in batch:
+        if self.augments:
             augment = jax.vmap(lambda key, cloud: self.augmentation(key, cloud, self.network.points))
-            clouds = {name: values for name, values in batch.items() if name != "labels"}
-            batch = batch | on_each_device(augment, jax.random.split(augment_key, len(batch["labels"])), clouds)
+            keys = jax.random.split(augment_key, batch.size)
+            batch = batch._replace(per_point=on_each_device(augment, keys, batch.per_point))
         with jax.default_matmul_precision(_PRECISIONS[self.precision]):
             differentiate = self._gradients if self.parts == 1 else self._accumulated
             gradients, variables, scores = differentiate(state.variables, batch, model_key)
@@ -62,37 +64,37 @@ class TrainStep:
         variables = variables | {"params": optax.apply_updates(variables["params"], updates)}
         return TrainState(state.step + 1, variables, optimizer), scores
 
-    def repeat(self, state: TrainState, batches: Batch, count: Array, key: Array) -> tuple[TrainState, Scores]:
+    def repeat(self, state: TrainState, batches: Example, count: Array, key: Array) -> tuple[TrainState, Scores]:
         """Steps through the first `count` of `batches` `[S, B, ...]`, and returns their scores, `[S]` each."""
-        step = jax.jit(lambda state, index: self(state, jax.tree.map(lambda values: values[index], batches), key))
+        step = jax.jit(lambda state, index: self(state, batches.at(index), key))
 
         def one(index: Array, carry: tuple[TrainState, Scores]) -> tuple[TrainState, Scores]:
             state, scores = step(carry[0], index)
             return state, {name: carry[1][name].at[index].set(value) for name, value in scores.items()}
 
         count = count.astype(jnp.int32)
-        blank = {name: jnp.zeros(len(batches["labels"])) for name in step.eval_shape(state, count)[1]}
+        blank = {name: jnp.zeros(batches.size) for name in step.eval_shape(state, count)[1]}
         return lax.fori_loop(jnp.int32(0), count, one, (state, blank))
 
-    def _gradients(self, variables: Variables, batch: Batch, key: Array) -> tuple[Any, Variables, Scores]:
-        """Also the variables with their new running statistics, and the scores."""
-        targets = batch.get("parts", batch["labels"])
+    def _gradients(self, variables: Variables, batch: Example, key: Array) -> tuple[Any, Variables, Scores]:
+        """Returns the gradients, the variables with their new running statistics, and the scores."""
+        task = self.network.task
 
         def objective(params: Any) -> tuple[Array, tuple[Scores, Variables]]:
             # Left alone, XLA might answer sharded weights by splitting the activations' channels instead.
             whole = variables | {"params": on_every_device(params)}
             outputs, statistics, diagnostics = self.network.train(whole, batch, key)
-            scores = diagnostics | {"accuracy": (outputs.logits.argmax(-1) == targets).mean()}
-            return composite_loss(outputs.heads, targets, self.loss_settings), (scores, statistics)
+            scores = diagnostics | {"accuracy": task.accuracy(outputs.logits, batch)}
+            return composite_loss(task, outputs.heads, batch, self.loss_settings), (scores, statistics)
 
         (loss, (scores, statistics)), gradients = jax.value_and_grad(objective, has_aux=True)(variables["params"])
         return gradients, variables | statistics, scores | {"loss": loss}
 
-    def _accumulated(self, variables: Variables, batch: Batch, key: Array) -> tuple[Any, Variables, Scores]:
-        """Part p has every `parts`-th row from p on, so that no row changes its device."""
+    def _accumulated(self, variables: Variables, batch: Example, key: Array) -> tuple[Any, Variables, Scores]:
+        """Returns the same from one part after another. Part p has every `parts`-th row, so none changes its device."""
         parts = jax.tree.map(lambda values: values.reshape(-1, self.parts, *values.shape[1:]).swapaxes(0, 1), batch)
 
-        def add(carry: tuple[Any, Variables], part: tuple[Batch, Array]) -> tuple[tuple[Any, Variables], Scores]:
+        def add(carry: tuple[Any, Variables], part: tuple[Example, Array]) -> tuple[tuple[Any, Variables], Scores]:
             gradients, changed, scores = self._gradients(carry[1], *part)
             return (optax.tree.add_scale(carry[0], 1 / self.parts, gradients), changed), scores
 
@@ -101,15 +103,15 @@ class TrainStep:
         return gradients, variables, jax.tree.map(jnp.mean, scores)
 
 
-def build_step(config: ConfigDict, network: Network, up_axis: int, steps_per_epoch: int) -> TrainStep:
-    train = config.train
+def build_step(train: Any, loss: Any, network: Network, augmentation: Augmentation, steps_per_epoch: int) -> TrainStep:
+    """Returns the step that a config's `train` and `loss` settings describe."""
     choose("train.precision", train.precision, _PRECISIONS)
     module = network.module.clone(implementation=train.kernels, rematerialise=train.rematerialise)
     return TrainStep(
         dataclasses.replace(network, module=module),
         build_optimizer(train, steps_per_epoch, BRANCHES if module.frozen else ()),
-        Augmentation(**config.augment, up_axis=up_axis, implementation=train.kernels),
-        config.loss,
+        augmentation,
+        loss,
         train.accumulate,
         train.precision,
     )

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from ml_collections import ConfigDict
 
 from composite_jax.data.dataset import Split
+from composite_jax.data.example import Example
 from composite_jax.errors import InputError
 from composite_jax.parallel import cluster
 from composite_jax.parallel.devices import BATCH_AXIS
@@ -24,32 +24,32 @@ class Stepper:
     """Runs steps with each batch split among the devices of `mesh`, and the state on every one or split as well.
 
     Many steps go into one call: a CPU maps its temporary memory afresh for every call, and a GPU idles between
-    calls. How they are grouped has no effect on the result.
+    calls. How they are grouped has no effect on the result. `settings` are a config's `train`.
     """
 
-    def __init__(self, config: ConfigDict, step: TrainStep, steps_per_epoch: int, mesh: Mesh) -> None:
-        batch, parts = config.train.batch_size, config.train.accumulate
+    def __init__(self, settings: Any, seed: int, step: TrainStep, steps_per_epoch: int, mesh: Mesh) -> None:
+        batch, parts = settings.batch_size, settings.accumulate
         if batch % (mesh.size * parts) or batch < 2 * parts:
             raise InputError(
                 f"train.batch_size is {batch}. Set it to a multiple of the {mesh.size} devices times train.accumulate, "
                 f"which is {parts}, with at least two shapes for each part."
             )
-        self.step, self._mesh, self._shard_state = step, mesh, config.train.shard_state
-        self._init_key, self._key = jax.device_get(jax.random.split(jax.random.PRNGKey(config.seed)))
+        self.step, self._mesh, self._shard_state = step, mesh, settings.shard_state
+        self._init_key, self._key = jax.device_get(jax.random.split(jax.random.PRNGKey(seed)))
         self._call_shape, self._steps_per_call = (min(_MOST_STEPS_PER_CALL, steps_per_epoch), batch), 1
         self._compiled: jax.stages.Compiled | None = None
 
     def new_state(self, split: Split) -> TrainState:
-        """On the host."""
+        """Returns the first state, on the host."""
         sample = split.take(np.linspace(0, len(split) - 1, 16, dtype=int))
         return jax.device_get(jax.jit(self.step.init)(self._init_key, sample))
 
     def place(self, state: TrainState) -> TrainState:
-        """From the host, where every process has all of it."""
+        """Moves a state to the devices from the host, where every process has all of it."""
         return jax.tree.map(lambda x: jax.make_array_from_callback(x.shape, self._sharding(x), x.__getitem__), state)
 
-    def compile(self, state: TrainState, example: dict[str, Any]) -> jax.stages.Compiled:
-        """`TrainStep.repeat`. Only the shapes of `state` and of one `example` of the data matter."""
+    def compile(self, state: TrainState, example: Example) -> jax.stages.Compiled:
+        """Compiles `TrainStep.repeat`. Only the shapes of `state` and of one `example` of the data matter."""
         shardings = jax.tree.map(self._sharding, state)
         everywhere, by_batch = self._split_along(None), self._split_along(1)
         repeat = jax.jit(
@@ -59,7 +59,7 @@ class Stepper:
             out_shardings=(shardings, everywhere),
         )
         state = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), state)
-        batches = {name: jax.ShapeDtypeStruct(self._call_shape + x.shape, x.dtype) for name, x in example.items()}
+        batches = jax.tree.map(lambda x: jax.ShapeDtypeStruct(self._call_shape + x.shape, x.dtype), example)
         with jax.sharding.use_abstract_mesh(self._mesh.abstract_mesh):
             return repeat.lower(state, batches, np.int32(0), self._key).compile()
 
@@ -88,7 +88,7 @@ class Stepper:
             self._steps_per_call = int(np.clip(1000 * _SECONDS_PER_CALL / slowest, 1, self._call_shape[0]))
             yield state, scores
 
-    def _load(self, split: Split, batches: np.ndarray) -> dict[str, jax.Array]:
+    def _load(self, split: Split, batches: np.ndarray) -> Example:
         """Each process reads only the rows of its own devices."""
         rows, sharding = split.rows[np.resize(batches, self._call_shape)], self._split_along(1)
 
@@ -96,7 +96,7 @@ class Stepper:
             shape = rows.shape + values.shape[1:]
             return jax.make_array_from_callback(shape, sharding, lambda index: values[rows[index[:2]]])  # type: ignore[index]
 
-        return {name: load(values) for name, values in split.arrays.items()}
+        return jax.tree.map(load, split.columns)
 
     def _sharding(self, array: Any) -> NamedSharding:
         """A matrix is split along its longest axis that the devices divide. Vectors are too small to matter."""
@@ -109,7 +109,7 @@ class Stepper:
 
 
 def bytes_needed(compiled: jax.stages.Compiled) -> int:
-    """On each device, for arguments, results and temporaries."""
+    """Returns the bytes on each device for arguments, results and temporaries."""
     sizes = compiled.memory_analysis()
     assert sizes is not None
     return (

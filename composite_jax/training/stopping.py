@@ -13,7 +13,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 @contextlib.contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """A list that collects the signals' numbers. A second Ctrl-C takes effect at once."""
+    """Yields a list that collects the signals' numbers. A second Ctrl-C takes effect at once."""
     received: list[int] = []
 
     def note(number: int, _: object) -> None:

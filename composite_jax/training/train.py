@@ -7,41 +7,37 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from composite_jax.answers.any_pose import Model
+from composite_jax.answers.any_pose import AnyPose, Weights
 from composite_jax.config import load_config, validate
-from composite_jax.data.dataset import Dataset
-from composite_jax.data.prepare import prepare_dataset
-from composite_jax.data.preprocess import Preprocessor
-from composite_jax.errors import InputError
-from composite_jax.evaluation.evaluator import Evaluator, Results, rotation_names
-from composite_jax.evaluation.metrics import main_score
+from composite_jax.data.augment import Augmentation
+from composite_jax.data.copies import originals
+from composite_jax.data.dataset import Role
+from composite_jax.data.memory import remember
+from composite_jax.evaluation.evaluator import Evaluator, rotation_names
+from composite_jax.evaluation.results import Results, results_table, score_test
 from composite_jax.kernels import choose_implementation
 from composite_jax.models.build import OwnBackbones, build_network
-from composite_jax.parallel import cluster
-from composite_jax.runs import buckets, run_folder
+from composite_jax.runs import buckets
 from composite_jax.runs.writer import RunWriter
-from composite_jax.training.calibration import fit_head
-from composite_jax.training.loop import Fit
-
-_ANGLES = (0, 15, 30, 45, 90, 135, 180)
+from composite_jax.training.calibration import fit_any_pose
+from composite_jax.training.loop import Loop, steps_per_epoch
+from composite_jax.training.plan import Plan, make_plan
+from composite_jax.training.pretrained import with_pretrained
+from composite_jax.training.step import build_step
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """A finished run. `results` is what `evaluate` returns, and printing the run gives it as a table."""
+    """A finished run. `results` is what `evaluate` returns, and printing the run gives its `main_score` as a table."""
 
     workdir: Path | str
     results: Results
+    main_score: str
 
     def __str__(self) -> str:
         if not self.results:
             return f"Trained {self.workdir}. There were no test shapes."
-        first = next(iter(self.results.values()))
-        score = main_score(first)
-        rows = [[f"Test {score}", *("aligned" if name == "none" else f"rotated ({name})" for name in self.results)]]
-        for head in first["heads"]:
-            rows.append([f"{head} head", *(f"{r['heads'][head][score]:.1%}" for r in self.results.values())])
-        return "\n".join(f"{row[0]:<20}" + "".join(f"{cell:>15}" for cell in row[1:]) for row in rows)
+        return results_table(self.results, self.main_score)
 
 
 def train(config: str | ConfigDict, workdir: str | os.PathLike | None = None, backbones: OwnBackbones = None) -> Run:
@@ -59,45 +55,36 @@ def train(config: str | ConfigDict, workdir: str | os.PathLike | None = None, ba
     rotation_names(config.augment.rotation)
     if config.train.kernels != "auto":
         choose_implementation("training", config.train.kernels)
-    cluster.from_leader(lambda: run_folder.check_resumable(Path(workdir), config))
-
-    dataset = _dataset(config.data)
-    evaluator = Evaluator(build_network(config, dataset.info, backbones), dataset.info)
-    fit = Fit(config, dataset, evaluator)
-    with RunWriter(workdir, config, dataset.info) as writer:
-        fit.run(writer)
-        variables, head = writer.best_model()
-        if head is None:
-            head = fit_head(evaluator, variables, fit.shapes, fit.held, fit.step.augmentation, config.seed)
-            writer.add_head(head)
-        results = _conclude(writer, config, dataset, evaluator, (variables, head))
-    return Run(workdir if buckets.is_bucket(workdir) else Path(workdir), results)
+    return _carry_out(make_plan(config, workdir), workdir, backbones)
 
 
-def _dataset(data: ConfigDict) -> Dataset:
-    """The leader goes first, so that the others find the cache ready if they share it."""
-    scalars = tuple(name.strip() for name in data.scalars.split(",") if name)
-    preprocessor = Preprocessor(max(data.points, data.kept_points), data.normals, scalars)
+def _carry_out(plan: Plan, workdir: str, backbones: OwnBackbones) -> Run:
+    config, info, dataset, roles = plan.config, plan.info, plan.dataset, plan.roles
+    network = build_network(config.model, config.data.points, info, backbones)
+    if not plan.resumes:
+        network.task.check_trainable()
+    shapes, validation, test = (
+        network.task.adopt(dataset.select(roles == role), dataset.info)[1]
+        for role in (Role.TRAIN, Role.VALIDATION, Role.TEST)
+    )
+    augmentation = Augmentation(**config.augment, up_axis=info.up, implementation=config.train.kernels)
+    step = build_step(config.train, config.loss, network, augmentation, steps_per_epoch(config.train, len(shapes)))
+    evaluator, memory = Evaluator(network, info.up), remember(dataset, roles)
+    loop = Loop(config.train, config.seed, step, evaluator, shapes, validation)
 
-    @functools.cache
-    def prepared() -> Dataset:
-        return prepare_dataset(data.name, data.path, preprocessor, data.up_axis, data.part_labels, cluster.is_leader())
+    with RunWriter(workdir, plan.record(), memory._asdict(), plan.resumes) as writer:
+        loop.run(writer, functools.partial(with_pretrained, settings=config.model))
+        variables, fitted = writer.best_weights()
+        if fitted:
+            any_pose = AnyPose.from_state(fitted)
+        else:
+            any_pose = fit_any_pose(evaluator, variables, shapes, validation, augmentation, config.seed)
+            writer.add_any_pose(any_pose)
 
-    if cluster.from_leader(lambda: prepared().info.digest) != prepared().info.digest:
-        raise InputError(f"{data.path} holds other shapes here than on the machine of process 0.")
-    if not len(prepared().train):
-        raise InputError(f"{data.path} has no usable training shapes.")
-    return prepared()
+        from composite_jax.evaluation.report import prepare_report  # Training starts sooner without Matplotlib.
 
-
-def _conclude(writer: RunWriter, config: ConfigDict, dataset: Dataset, evaluator: Evaluator, model: Model) -> Results:
-    """Scores the test shapes, and writes the report and the results."""
-    from composite_jax.evaluation.report import write_report
-
-    test, rotations = dataset.test, rotation_names(config.test.rotations) if len(dataset.test) else []
-    predictions = {name: evaluator.predict(model, test, name, config.test.passes) for name in rotations}
-    results = {name: evaluator.scores(test, predicted) for name, predicted in predictions.items()}
-    by_angle = {degrees: evaluator.tilted(model, test.thinned(200), degrees) for degrees in _ANGLES if results}
-    first = next(iter(predictions.values()), None)
-    writer.finish(lambda folder: write_report(folder, dataset.info, results, test, first, by_angle), results)
-    return results
+        weights = Weights(variables, any_pose)
+        copies = originals(dataset.fingerprints[test.rows], memory.fingerprints) >= 0
+        scored = score_test(evaluator, weights, test, copies, rotation_names(config.test.rotations), config.test.passes)
+        writer.finish(prepare_report(evaluator, weights, test, scored), scored.results)
+    return Run(workdir if buckets.is_bucket(workdir) else Path(workdir), scored.results, network.task.main_score)

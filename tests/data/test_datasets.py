@@ -1,22 +1,24 @@
 """Each benchmark in its official layout."""
 
+import types
+
 import numpy as np
 import pytest
 
 import composite_jax as cj
-from composite_jax.data.prepare import prepare_dataset
-from composite_jax.data.preprocess import Preprocessor
 from composite_jax.data.sources import DATASETS
 from composite_jax.data.sources.scanobjectnn import CLASSES
 from composite_jax.data.sources.source import Wanted
 from tests.data import writers as w
-from tests.support import blob, needs_reader, records
+from tests.support import blob, load, needs_reader, records, splits
 
 WITH_TORCH = pytest.param("dfaust", marks=pytest.mark.torch)
 
 
 def prepare(name, path, scalars=()):
-    return prepare_dataset(name, str(path), Preprocessor(64, "auto", scalars))
+    dataset = load(path, name, scalars)
+    train, _, test = splits(dataset)
+    return types.SimpleNamespace(info=dataset.info, train=train, test=test)
 
 
 def test_mcb(tmp_path):
@@ -41,7 +43,7 @@ def test_scanobjectnn_has_the_genuine_class_order(reference):
 @pytest.mark.parametrize(("labels", "held_out"), [(np.repeat([0, 1] * 4, 5), 10), (np.tile([0, 1], 20), 0)])
 def test_copies_of_a_scan_are_never_split(tmp_path, labels, held_out):
     w.scanobjectnn(tmp_path, labels)
-    rest, held = prepare("scanobjectnn_pb_t50_rs", tmp_path).train.hold_out(0.25)
+    rest, held, _ = splits(load(tmp_path, "scanobjectnn_pb_t50_rs"), 0.25)
     assert len(held) == held_out and not set(rest.rows // 5) & set(held.rows // 5)
 
 
@@ -51,9 +53,9 @@ def test_proteins_keep_entries_together_and_potentials_signed(tmp_path):
     dataset = prepare("protein", tmp_path, ("Potential",))
     assert (dataset.info.class_names, len(dataset.train), len(dataset.test)) == (["0", "1", "2"], 8, 2)
     assert not {name[:4] for name in dataset.train.names} & {name[:4] for name in dataset.test.names}
-    first = dataset.train.take(0)
-    assert np.corrcoef(first["scalars"][:, 0], first["points"][:, 0])[0, 1] > 0.9999
-    assert first["scalars"].min() < 0 < first["scalars"].max()
+    first = dataset.train.take(0).per_point
+    assert np.corrcoef(first.scalars[:, 0], first.points[:, 0])[0, 1] > 0.9999
+    assert first.scalars.min() < 0 < first.scalars.max()
 
 
 def test_genuine_protein_tables(reference, tmp_path):
@@ -75,16 +77,22 @@ def test_genuine_shapenetpart_files(reference, release, shapes, normals):
     dataset = prepare(
         "shapenetpart", reference / f"data/formats/shapenetcore_partanno_segmentation_benchmark_{release}"
     )
-    assert (len(dataset.train) + len(dataset.test), dataset.info.outputs, dataset.info.normals) == (shapes, 50, normals)
-    skateboard = next(e for e in dataset.train if dataset.info.class_names[e["labels"]] == "Skateboard")
-    assert 45 in skateboard["parts"] and set(skateboard["parts"]) <= {44, 45, 46}
+    assert (len(dataset.train) + len(dataset.test), len(dataset.info.part_labels), dataset.info.normals) == (
+        shapes,
+        50,
+        normals,
+    )
+    skateboard = dataset.train.take(
+        dataset.train.categories.tolist().index(dataset.info.class_names.index("Skateboard"))
+    )
+    assert 45 in skateboard.per_point.segments and set(skateboard.per_point.segments) <= {44, 45, 46}
 
 
 def test_shapenetpart_as_hdf5(tmp_path):
     for split in ("train", "val", "test"):
         w.write_hdf5(tmp_path / f"ply_data_{split}0.h5", data=blob(0)[None], label=[[1]], pid=np.full((1, 128), 5))
     dataset = prepare("shapenetpart", tmp_path)
-    assert (len(dataset.train), len(dataset.test), set(dataset.test.take(0)["parts"])) == (2, 1, {5})
+    assert (len(dataset.train), len(dataset.test), set(dataset.test.take(0).per_point.segments)) == (2, 1, {5})
 
 
 @pytest.mark.torch
@@ -92,7 +100,7 @@ def test_dfaust_closes_the_gap_in_its_labels(tmp_path):
     pytest.importorskip("torch")
     w.dfaust(tmp_path)
     dataset = prepare("dfaust", tmp_path)
-    assert dataset.info.outputs == 20 and set(dataset.train.take(0)["parts"]) == {9, 19}
+    assert len(dataset.info.part_labels) == 20 and set(dataset.train.take(0).per_point.segments) == {9, 19}
 
 
 @pytest.mark.parametrize("name", ["mcb", "shapenetpart"])
@@ -111,10 +119,10 @@ def test_a_tfds_builder_gives_the_parsers_shapes_and_can_be_trained_on(tmp_path,
     builder.download_and_prepare()
     for record in builder.as_data_source("train"):
         expected = direct.train.take(direct.train.names.index(record["name"].decode()))
-        np.testing.assert_array_equal(record["points"], expected["points"])
+        np.testing.assert_array_equal(record["points"], expected.per_point.points)
     again = prepare("custom", builder.data_dir)
     assert (again.info.class_names, again.info.part_offsets) == (direct.info.class_names, direct.info.part_offsets)
-    assert sorted(again.train.column("labels")) == sorted(direct.train.column("labels"))
+    assert sorted(again.train.categories) == sorted(direct.train.categories)
 
 
 @pytest.mark.slow

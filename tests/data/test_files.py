@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import composite_jax as cj
-from composite_jax.data import files
+from composite_jax.data.files import limits
 from tests.data import writers as w
 from tests.support import blob, needs_reader
 
@@ -132,7 +132,7 @@ BAD = {
     "empty.off": ("", "is empty"),
     "page.stl": ("<!DOCTYPE html><html>", "web page"),
     "pointer.obj": ("version https://git-lfs.github.com/spec/v1", "LFS pointer"),
-    "part.step": ("ISO-10303-21;", "export it as STL"),
+    "part.igs": ("S      1", "export it as STEP or STL"),
     "part.blend": ("?", "readable are .off"),
     "cut.off": (w.off().rsplit("\n", 3)[0], "6 of the 8 faces"),
     "huge.off": (w.off().replace("12 8", "2000000000 8"), "2,000,000,000"),
@@ -191,6 +191,6 @@ def test_the_size_limit_and_a_missing_extra_are_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "laspy", None)
     with pytest.raises(cj.InputError, match=r"\.\[scans\]"):
         cj.read_shape(w.write(tmp_path / "scan.las", "LASF"))
-    monkeypatch.setattr(files, "MOST_BYTES", 3)
+    monkeypatch.setattr(limits, "MOST_BYTES", 3)
     with pytest.raises(cj.InputError, match="limit"):
         cj.read_shape(tmp_path / "scan.las")

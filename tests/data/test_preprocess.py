@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import composite_jax as cj
 from composite_jax.data.augment import Augmentation
+from composite_jax.data.example import PointValues
 from composite_jax.data.preprocess import MOST_CANDIDATES, Preprocessor
 from composite_jax.data.shape import Shape, checked
 from composite_jax.data.surface import sample_surface
@@ -20,7 +21,7 @@ TETRAHEDRON = Shape(
 
 
 def prepare(points, normals=None, mode="oriented"):
-    return Preprocessor(64, mode)(checked(Shape(points, normals=normals), "cloud")).arrays
+    return Preprocessor(64, mode)(checked(Shape(points, normals=normals), "cloud")).values
 
 
 @given(seeds, st.sampled_from([20, 64, 500]), st.sampled_from([1e-3, 1, 1e4]))
@@ -28,33 +29,33 @@ def test_order_units_position_and_repeats_do_not_matter_and_pose_carries_over(se
     points, turn = blob(seed, count).astype(float), rotation(seed)
     rows = np.random.default_rng(seed).permutation(np.r_[np.arange(count), [0] * 9])
     plain, moved = prepare(points), prepare((points[rows] @ turn.T + [5e5, 5.4e6, 300]) * scale)
-    np.testing.assert_allclose(moved["points"], plain["points"] @ turn.T, atol=1e-6)
-    np.testing.assert_allclose(moved["normals"], plain["normals"] @ turn.T, atol=1e-3)
-    assert np.abs(moved["points"] - plain["points"]).max() > 0.01
+    np.testing.assert_allclose(moved.points, plain.points @ turn.T, atol=1e-6)
+    np.testing.assert_allclose(moved.normals, plain.normals @ turn.T, atol=1e-3)
+    assert np.abs(moved.points - plain.points).max() > 0.01
 
 
 def test_a_symmetric_lattice_breaks_its_ties_the_same_way():
     points = np.array(list(itertools.product(range(6), range(5), range(4))), float)
     shuffled = np.random.default_rng(0).permutation(points) * 25.4 + 0.1
-    np.testing.assert_array_equal(prepare(shuffled)["points"], prepare(points)["points"])
+    np.testing.assert_array_equal(prepare(shuffled).points, prepare(points).points)
 
 
 def test_a_large_cloud_is_thinned_whatever_its_order():
     points = blob(0, MOST_CANDIDATES + 999)
-    np.testing.assert_array_equal(prepare(points[::-1])["points"], prepare(points)["points"])
+    np.testing.assert_array_equal(prepare(points[::-1]).points, prepare(points).points)
 
 
 def test_signs_of_normals_matter_only_if_they_are_taken_as_given():
     points, normals = blob(0), blob(0, axes=(1, 1, 1))
     flipped = normals * np.random.default_rng(0).choice([-1, 1], (len(points), 1))
-    np.testing.assert_array_equal(prepare(points, flipped)["normals"], prepare(points, normals)["normals"])
-    assert not np.allclose(prepare(points, flipped, "given")["normals"], prepare(points, normals, "given")["normals"])
-    np.testing.assert_array_equal(prepare(points, normals, "estimated")["normals"], prepare(points)["normals"])
+    np.testing.assert_array_equal(prepare(points, flipped).normals, prepare(points, normals).normals)
+    assert not np.allclose(prepare(points, flipped, "given").normals, prepare(points, normals, "given").normals)
+    np.testing.assert_array_equal(prepare(points, normals, "estimated").normals, prepare(points).normals)
 
 
 def test_missing_normals_are_estimated():
     normals = blob(0) * (np.arange(128) % 3 > 0)[:, None]
-    np.testing.assert_allclose(np.linalg.norm(prepare(blob(0), normals)["normals"], axis=1), 1, atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(prepare(blob(0), normals).normals, axis=1), 1, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -86,11 +87,13 @@ def test_mesh_samples_ignore_face_order_and_winding_and_follow_the_pose(seed):
 
 def test_augmentation_keeps_normals_perpendicular_and_labels_on_their_points():
     flat = np.float32(blob(0, axes=(1, 1, 0)) @ rotation(0).T)
-    cloud = {"points": flat, "normals": np.tile(np.float32(rotation(0)[:, 2]), (128, 1)), "parts": np.arange(128)}
-    augment = Augmentation((0.5, 2), (0.3, 3), shift=0.2, dropout=0.5, mirror=True, rotation="so3")
+    cloud = PointValues(flat, np.tile(np.float32(rotation(0)[:, 2]), (128, 1)), segments=np.arange(128))
+    augment = Augmentation(
+        (0.5, 2), (0.3, 3), 0.2, 0, 0.5, mirror=True, rotation="so3", up_axis=2, implementation="auto"
+    )
     result = jax.jit(augment, static_argnums=2)(jax.random.key(0), cloud, 48)
-    offsets, before = result["points"] - result["points"][0], flat[result["parts"]] - flat[result["parts"][0]]
-    np.testing.assert_allclose((offsets * result["normals"]).sum(1), 0, atol=1e-5)
-    np.testing.assert_allclose(np.linalg.norm(result["normals"], axis=1), 1, atol=1e-5)
+    offsets, before = result.points - result.points[0], flat[result.segments] - flat[result.segments[0]]
+    np.testing.assert_allclose((offsets * result.normals).sum(1), 0, atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(result.normals, axis=1), 1, atol=1e-5)
     np.testing.assert_allclose(before @ np.linalg.lstsq(before, offsets, rcond=1e-5)[0], offsets, atol=1e-4)
-    assert np.abs(offsets @ cloud["normals"][0]).max() > 0.01
+    assert np.abs(offsets @ cloud.normals[0]).max() > 0.01

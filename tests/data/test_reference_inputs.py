@@ -46,3 +46,56 @@ def test_bad_files_are_refused_in_one_line(case):
     with pytest.raises(cj.InputError) as refusal:
         cj.read_shape(INPUTS / case["file"])
     assert str(refusal.value).startswith(str(INPUTS / case["file"])) and "\n" not in str(refusal.value)
+
+
+REPORTED, CAD = REFERENCE / "reported", REFERENCE / "data/formats/cad"
+FAULTS = json.loads((REPORTED / "expected.json").read_text()) if REPORTED.is_dir() else []
+CAD_FILES = sorted(CAD.iterdir()) if CAD.is_dir() else []
+# The reference allows either reading or refusing many files. These are the ones that are refused, with the reason.
+REFUSED = {
+    "id_gaps_a.xyz": "could be x or the points' numbers",
+    "id_gaps_c.txt": "line 4 has 14 values",
+    "x_taken_for_index_a.xyz": "could be x or the points' numbers",
+    "organised_array_a.npy": "reshape",
+    "off_binary_a.off": "binary OFF",
+    "misaligned_binary_a.ply": "longer than its header",
+    "misaligned_binary_c.stl": "longer than its header",
+    "count_too_small_a.ply": "longer than its header",
+    "degrees_as_lengths_a.las": "degrees",
+    "degrees_as_lengths_c.csv": "angles",
+    "raster_as_cloud_a.asc": "grid of heights",
+}
+
+
+@pytest.mark.parametrize("case", [c for c in FAULTS if c["rule"] not in ("folder", "answer")], ids=lambda c: c["file"])
+def test_reported_files_give_their_stated_result(case, capfd):
+    needs_reader(case["file"])
+    if case["file"] in REFUSED:
+        assert case["rule"] != "read"
+        with pytest.raises(cj.InputError, match=REFUSED[case["file"]]):
+            cj.read_shape(REPORTED / case["file"])
+    else:
+        shape = cj.read_shape(REPORTED / case["file"])
+        assert case["rule"] != "refuse" and len(shape.points) == case["points"]
+        np.testing.assert_allclose([shape.points.min(0), shape.points.max(0)], [case["low"], case["high"]], 0, 1e-4)
+        if "area" in case:
+            assert area_and_centroid(shape.points, shape.faces)[0] == pytest.approx(case["area"])
+        else:
+            assert shape.faces is None
+    assert "Traceback" not in "".join(capfd.readouterr())
+
+
+@pytest.mark.parametrize("file", CAD_FILES, ids=lambda file: file.name)
+def test_engineers_files_are_read_and_match_their_stl_twins(file):
+    needs_reader(file)
+    if file.name == "TestScene.gltf" and not file.with_suffix(".bin").exists():
+        with pytest.raises(cj.InputError, match=r"TestScene\.bin', which is missing"):
+            cj.read_shape(file)
+        return
+    shape = cj.read_shape(file)
+    assert len(shape.points) >= 8 and (shape.faces is None) == (file.suffix in (".pcd", ".e57"))
+    for twin in (other for other in CAD_FILES if other.stem == file.stem and other.suffix.lower() == ".stl"):
+        if twin != file:
+            mesh, millimetres = cj.read_shape(twin), 25.4 if twin.name == "featuretype.STL" else 1
+            expected = area_and_centroid(mesh.points * millimetres, mesh.faces)[0]
+            assert area_and_centroid(shape.points, shape.faces)[0] == pytest.approx(expected, rel=0.02)

@@ -69,4 +69,4 @@ def test_auto_takes_a_kernel_only_where_it_is_proven_and_says_so(monkeypatch, ca
     with caplog.at_level(logging.INFO, "composite_jax"):
         assert choice.choose_implementation("proven operation", "auto") == "pallas"
         assert choice.choose_implementation("other operation", "auto") == "xla"
-    assert "xla implementation of other operation" in caplog.text
+    assert "pallas implementation of proven operation" in caplog.text and "other operation" not in caplog.text

@@ -4,8 +4,8 @@ import pytest
 
 import composite_jax as cj
 from composite_jax import geometry, models, testing
-from composite_jax.models.build import build_network
-from tests.support import TINY, blob, data_info, golden, parameter_count, rotation
+from experiments.blank_step import blank_network
+from tests.support import TINY, blob, golden, parameter_count, rotation
 
 KEY = jax.random.key(0)
 SMALL_RICONV = models.RIConvPP((8, 8), (2, 4), (8, 8), 8, (4, 4))
@@ -30,7 +30,7 @@ def test_backbones_have_their_parameter_counts(name, count):
 
 
 def test_riconvs_segmenter_has_its_parameter_count():
-    module = build_network(cj.load_config("shapenetpart:invariant"), data_info(16, (0, 50))).module
+    module = blank_network(cj.load_config("shapenetpart:invariant"), 16, 50).module
     assert parameter_count(module, 2048) == 246_720 + 1_311_616 + 25_266
 
 

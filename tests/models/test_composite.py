@@ -5,15 +5,15 @@ from flax import linen as nn
 
 import composite_jax as cj
 from composite_jax import models, testing
-from composite_jax.models.build import build_network
-from tests.support import TINY, blob, data_info, parameter_count
+from experiments.blank_step import blank_network
+from tests.support import TINY, blob, parameter_count
 
 KEY = jax.random.key(0)
 
 
 @pytest.mark.parametrize(("variant", "count"), [("", 1_255_256), (":regular", 716_232), (":invariant", 651_880)])
 def test_the_papers_models_have_their_parameter_counts(variant, count):
-    assert parameter_count(build_network(cj.load_config(f"modelnet40{variant}"), data_info(40)).module) == count
+    assert parameter_count(blank_network(cj.load_config(f"modelnet40{variant}"), 40).module) == count
 
 
 @pytest.mark.parametrize("rich", [False, True])

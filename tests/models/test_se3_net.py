@@ -4,8 +4,8 @@ import pytest
 
 import composite_jax as cj
 from composite_jax import geometry, models, testing
-from composite_jax.models.build import build_network
-from tests.support import TINY, blob, data_info, parameter_count, records, tiny_config
+from experiments.blank_step import blank_network
+from tests.support import TINY, blob, parameter_count, records, tiny_config
 
 KEY = jax.random.key(0)
 POINTS = blob(4, 64)[None]
@@ -20,14 +20,14 @@ def initialised(backbone, **fields):
 @pytest.mark.parametrize(
     ("config", "info", "count"),
     [
-        ("modelnet40:se3", data_info(40), 60_433_632 + 21_544),
-        ("modelnet40:se3,standard", data_info(40), 60_450_376),
-        ("custom:se3_segmenter", data_info(1, (0, 20)), 7_691_424 + 1_561_204),
-        ("custom:se3_segmenter,standard", data_info(1, (0, 20)), 9_248_596),
+        ("modelnet40:se3", (40,), 60_433_632 + 21_544),
+        ("modelnet40:se3,standard", (40,), 60_450_376),
+        ("custom:se3_segmenter", (1, 20), 7_691_424 + 1_561_204),
+        ("custom:se3_segmenter,standard", (1, 20), 9_248_596),
     ],
 )
 def test_the_papers_networks_have_their_parameter_counts(config, info, count):
-    assert parameter_count(build_network(cj.load_config(config), info).module, 4096) == count
+    assert parameter_count(blank_network(cj.load_config(config), *info).module, 4096) == count
 
 
 def test_the_layer_is_equivariant_and_the_standard_convolution_is_not():

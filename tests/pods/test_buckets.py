@@ -9,8 +9,9 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import composite_jax as cj
-from composite_jax.runs import buckets
+from composite_jax.runs import buckets, layout
 from composite_jax.runs.checkpoints import Checkpoints
+from composite_jax.runs.reader import local_copy
 from tests.support import TINY, blob, records, tiny_config
 
 store = fsspec.filesystem("memory")
@@ -31,7 +32,7 @@ def test_a_run_in_a_bucket_resumes_and_loads(run, model, pack, url):
         url, backbones=TINY
     ) == run.results
     np.testing.assert_array_equal(cj.load(url, TINY).predict(blob(0)), model.predict(blob(0)))
-    with buckets.readable(url) as folder:
+    with local_copy(url, (*layout.REPLACED, "notes.txt")) as folder:
         assert [line["loss"] for line in records(folder)] == [line["loss"] for line in records(run.workdir)]
         assert len(list(folder.glob("checkpoints/[0-9]*"))) <= 3 and (folder / "notes.txt").read_text() == "mine"
 
@@ -54,7 +55,7 @@ def test_a_push_that_breaks_off_anywhere_leaves_a_whole_checkpoint(url, tmp_path
             change(self, path, *contents)
             if "checkpoints" in path:
                 shutil.rmtree(tmp_path / "seen", ignore_errors=True)
-                buckets.Mirror(url, tmp_path / "seen").pull()
+                buckets.Mirror(url, tmp_path / "seen").pull(layout.REPLACED)
                 with Checkpoints(tmp_path / "seen") as checkpoints:
                     steps = [int(folder.name) for folder in (tmp_path / "seen/checkpoints").iterdir()]
                     assert [checkpoints.variables(step)["w"][0] for step in steps] == steps

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -30,7 +31,7 @@ def test_training_learns_and_records_every_epoch(run):
 def test_the_best_validation_epoch_and_the_latest_are_kept(run):
     best = max((line["validation_accuracy"], line["step"]) for line in records(run.workdir))[1]
     kept = {int(path.name) for path in (run.workdir / "checkpoints").glob("[0-9]*")}
-    assert kept == {best, *sorted(kept)[-2:]} and max(kept) == 36
+    assert kept == {best, 33, 36}
 
 
 def test_an_earlier_better_checkpoint_survives_restarts(tmp_path):
@@ -112,8 +113,8 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(run, pack, cop
     real = Stepper.run
 
     def poisoned(self, state, split, batches):
-        split.arrays["points"] = np.full_like(split.arrays["points"], np.nan)
-        return real(self, state, split, batches)
+        columns = split.columns.with_points(points=np.full_like(split.columns.per_point.points, np.nan))
+        return real(self, state, dataclasses.replace(split, columns=columns), batches)
 
     monkeypatch.setattr(Stepper, "run", poisoned)
     with pytest.raises(cj.TrainingError, match="Non-finite loss in epoch 13"):

@@ -3,13 +3,11 @@
 import json
 
 import jax
-import numpy as np
 import pytest
 
 import composite_jax as cj
-from composite_jax.models.build import build_network
-from composite_jax.training.step import build_step
-from tests.support import data_info, needs_cuda_compiler, needs_pallas, python
+from experiments.blank_step import blank_step
+from tests.support import needs_cuda_compiler, needs_pallas, python
 
 
 @pytest.mark.parametrize(("platform", "kernels"), [("tpu", "xla"), pytest.param("cuda", "pallas", marks=needs_pallas)])
@@ -18,9 +16,7 @@ def test_a_composite_with_an_se3_branch_lowers(platform, kernels, monkeypatch):
     config = cj.load_config("demo")
     config.model.invariant = "se3_small"
     config.train.update(kernels=kernels, precision="bfloat16", rematerialise=True, accumulate=2)
-    step = build_step(config, build_network(config, data_info(3)), 2, 10)
-    clouds = jax.ShapeDtypeStruct((4, 512, 3), np.float32)
-    batch, key = {"points": clouds, "normals": clouds, "labels": np.zeros(4, np.int32)}, jax.random.key(0)
+    (step, batch), key = blank_step(config, 4), jax.random.key(0)
     traced = jax.jit(step.__call__).trace(jax.eval_shape(step.init, key, batch), batch, key)
     assert ("mosaic_gpu" in traced.lower(lowering_platforms=(platform,)).as_text()) == (kernels == "pallas")
 

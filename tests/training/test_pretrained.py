@@ -9,7 +9,7 @@ import composite_jax as cj
 from composite_jax import models, recipes
 from composite_jax.config import make_config
 from composite_jax.models.pretrained.torch_weights import backbone_from_torch
-from composite_jax.training import loop as fit
+from composite_jax.training import loop
 from composite_jax.training.pretrained import with_pretrained
 from tests.support import TINY, golden, records, tiny_config, write_pack
 
@@ -23,13 +23,13 @@ def frozen_config(pack, run, **changes):
 @pytest.mark.parametrize("shift", [0.0, 0.1])
 @pytest.mark.slow
 def test_frozen_backbones_stay_as_they_were_and_heads_learn(run, model, pack, tmp_path, monkeypatch, shift):
-    calls, real = [], fit.embedded
-    monkeypatch.setattr(fit, "embedded", lambda *arguments: calls.append(1) or real(*arguments))
+    calls, real = [], loop.embedded
+    monkeypatch.setattr(loop, "embedded", lambda *arguments: calls.append(1) or real(*arguments))
     frozen = cj.train(frozen_config(pack, run, **{"augment.shift": shift}), tmp_path, TINY)
-    variables = cj.load(tmp_path, TINY).variables
+    variables = cj.load(tmp_path, TINY).weights.variables
     for kind in ("params", "batch_stats"):
         for branch in ("regular", "invariant"):
-            chex.assert_trees_all_equal(variables[kind][branch], model.variables[kind][branch])
+            chex.assert_trees_all_equal(variables[kind][branch], model.weights.variables[kind][branch])
     assert frozen.results["none"]["accuracy"] > 0.9 and records(tmp_path)[-1]["loss"] < records(tmp_path)[0]["loss"]
     assert len(calls) == (shift == 0)
 

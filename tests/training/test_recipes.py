@@ -2,22 +2,25 @@ import numpy as np
 import pytest
 
 from composite_jax.config import make_config
-from composite_jax.evaluation.metrics import classification_scores
+from composite_jax.data.example import Example, ShapeValues
+from composite_jax.tasks import Classification
+from composite_jax.tasks.metrics import classification_scores
 from composite_jax.training.losses import composite_loss
 from composite_jax.training.optimizers import build_optimizer, learning_rate
 
+TASK, BATCH = Classification(("a", "b", "c")), Example(None, ShapeValues(np.array([0])))
 LOGITS = np.log([[0.5, 0.3, 0.2]])
 
 
 @pytest.mark.parametrize(("others_only", "targets"), [(True, [0.7, 0.15, 0.15]), (False, [0.8, 0.1, 0.1])])
 def test_both_kinds_of_smoothing(others_only, targets):
     settings = make_config({"loss.smoothing": 0.3, "loss.smooth_others_only": others_only}).loss
-    assert composite_loss({"joint": LOGITS}, np.array([0]), settings) == pytest.approx(-LOGITS[0] @ targets)
+    assert composite_loss(TASK, {"joint": LOGITS}, BATCH, settings) == pytest.approx(-LOGITS[0] @ targets)
 
 
 def test_heads_are_weighted():
     heads = {"joint": LOGITS, "regular": LOGITS[:, ::-1], "invariant": LOGITS * 0}
-    loss = composite_loss(heads, np.array([0]), make_config({"loss.regular": 0.5, "loss.invariant": 2.0}).loss)
+    loss = composite_loss(TASK, heads, BATCH, make_config({"loss.regular": 0.5, "loss.invariant": 2.0}).loss)
     assert loss == pytest.approx(np.log(2) + 0.5 * np.log(5) + 2 * np.log(3))
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import composite_jax as cj
 from composite_jax import models
-from composite_jax.evaluation.metrics import segmentation_scores
+from composite_jax.tasks.metrics import segmentation_scores
 from tests.support import CLASSES, TINY, blob, tiny_config, write_pack
 
 

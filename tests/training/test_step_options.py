@@ -6,23 +6,21 @@ import numpy as np
 import pytest
 
 import composite_jax as cj
-from composite_jax.models.build import build_network
+from composite_jax.data.example import Example, PointValues, ShapeValues
 from composite_jax.training import stepper
-from composite_jax.training.step import build_step
-from tests.support import TINY, blob, data_info, tiny_config
+from experiments.blank_step import blank_step
+from tests.support import TINY, blob, tiny_config
 
 KEY = jax.random.key(0)
 POINTS = np.stack([blob(seed, 256) for seed in range(8)])
-BATCH = {
-    "points": POINTS,
-    "normals": POINTS / np.linalg.norm(POINTS, axis=2, keepdims=True),
-    "labels": np.arange(8) % 3,
-}
+BATCH = Example(
+    PointValues(POINTS, POINTS / np.linalg.norm(POINTS, axis=2, keepdims=True)), ShapeValues(np.arange(8) % 3)
+)
 
 
 def make_step(**changes):
     config = tiny_config("", train__optimizer="sgd", train__weight_decay=0.0, **changes)
-    return build_step(config, build_network(config, data_info(3), TINY), 2, 10)
+    return blank_step(config, 8, 3, TINY)[0]
 
 
 def update(step, batch=BATCH):
@@ -49,7 +47,7 @@ def test_rematerialising_changes_nothing(models):
 def test_accumulation_averages_its_parts_gradients(monkeypatch):
     monkeypatch.setattr("composite_jax.data.augment.Augmentation.__call__", lambda self, key, cloud, count: cloud)
     whole, split = (make_step(train__accumulate=parts, model__head_dropout=0.0) for parts in (1, 2))
-    halves = [update(whole, {name: values[part::2] for name, values in BATCH.items()}) for part in range(2)]
+    halves = [update(whole, BATCH.at(slice(part, None, 2))) for part in range(2)]
     chex.assert_trees_all_close(update(split), jax.tree.map(lambda a, b: (a + b) / 2, *halves), atol=1e-5)
     assert abs(halves[0][1] - halves[1][1]) > 1e-3
 

@@ -1,27 +1,48 @@
 """Reading one shape from a file."""
 
+import errno
 import os
-from collections.abc import Callable, Iterable, Iterator
+import stat
+import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from composite_jax.data.files import arrays, meshes, ply, scans, tables, vtk
-from composite_jax.data.shape import Shape, checked
-from composite_jax.errors import InputError, naming
+import numpy as np
 
-MOST_BYTES = 4 * 2**30
+from composite_jax.data.files import arrays, e57, gltf, las, obj, off, pcd, ply, step, stl, tables, threemf, vtk
+from composite_jax.data.files.angles import check_not_degrees
+from composite_jax.data.files.assemblies import shape_from_scene
+from composite_jax.data.files.opening import ShapeFile, opened, without_gzip
+from composite_jax.data.shape import Shape, checked, shape_from_array, with_arrays
+from composite_jax.errors import InputError, UnavailableError, naming
+from composite_jax.log import logger
 
-READERS: dict[str, Callable[[Path], Shape]] = {
-    ".off": meshes.read_off,
-    ".stl": meshes.read_stl,
-    ".obj": meshes.read_obj,
+READERS: dict[str, Callable[[ShapeFile], Shape]] = {
+    ".off": off.read_off,
+    ".stl": stl.read_stl,
+    ".obj": obj.read_obj,
     ".ply": ply.read_ply,
-    **dict.fromkeys((".xyz", ".txt", ".csv", ".tsv", ".pts", ".asc"), tables.read_table),
+    **dict.fromkeys((".xyz", ".xyzn", ".txt", ".csv", ".tsv", ".pts", ".asc"), tables.read_table),
     **dict.fromkeys((".npy", ".npz"), arrays.read_numpy),
-    ".pcd": scans.read_pcd,
-    **dict.fromkeys((".las", ".laz"), scans.read_las),
-    **dict.fromkeys((".vtk", ".vtp"), vtk.read_vtk),
+    ".pcd": pcd.read_pcd,
+    **dict.fromkeys((".las", ".laz"), las.read_las),
+    ".e57": e57.read_e57,
+    **dict.fromkeys((".vtk", ".vtp", ".vtu"), vtk.read_vtk),
+    **dict.fromkeys((".step", ".stp"), step.read_step),
+    ".3mf": threemf.read_3mf,
+    **dict.fromkeys((".gltf", ".glb"), gltf.read_gltf),
 }
-_CAD_SUFFIXES = (".step", ".stp", ".iges", ".igs")
+_IGES_SUFFIXES = (".iges", ".igs")
+
+
+def is_shape_name(path: Path) -> bool:
+    """Whether the file's name is that of a readable format, gzipped or not."""
+    return without_gzip(path).suffix.lower() in READERS
+
+
+def shape_stem(path: Path) -> str:
+    """The file's name without its ending, such as `.obj` or `.obj.gz`."""
+    return without_gzip(path).stem
 
 
 def read_shape(path: str | os.PathLike) -> Shape:
@@ -32,46 +53,63 @@ def read_shape(path: str | os.PathLike) -> Shape:
 
 
 def read_rows(path: str | os.PathLike) -> Shape:
-    """The same before `checked`, so with every row of the file."""
+    """Reads every point of a file, in file order, without checking that they form a shape.
+
+    Points that the file marks as invalid are NaN. An `UnavailableError` means that the file itself may be sound.
+    """
     path = Path(path)
-    with naming(path):
+    with naming(path), np.errstate(all="ignore"):
         try:
-            return _reader(path)(path)
+            reader = _reader(path)
+            with opened(path) as file:
+                shape = reader(file)
+            if shape.faces is None or not len(shape.faces):
+                check_not_degrees(shape.points)
         except InputError:
             raise
-        except OSError as error:
-            raise InputError(error.strerror or str(error)) from error
         except Exception as error:  # Parsers meet a damaged file with whatever error comes first.
-            reason = " ".join(str(error).split())[:200]
-            raise InputError(f"is not a readable {path.suffix[1:].upper()} file ({reason})") from error
+            logger.debug("Reading %s failed.", path, exc_info=True)
+            raise _refusal(error, path) from error
+    return shape
 
 
-def _reader(path: Path) -> Callable[[Path], Shape]:
-    suffix, size = path.suffix.lower(), path.stat().st_size
-    if suffix in _CAD_SUFFIXES:
-        raise InputError("holds CAD surfaces, not a mesh; export it as STL, or run: gmsh FILE -2 -o part.stl")
-    if suffix not in READERS or not path.is_file():
-        raise InputError(f"is not a file of a known kind; readable are {', '.join(READERS)}")
-    if size == 0:
-        raise InputError("is empty")
-    if size > MOST_BYTES:
-        raise InputError(f"is larger than the limit of {MOST_BYTES >> 30} GiB; thin it out first")
-    with path.open("rb") as file:
-        start = file.read(200).lstrip().lower()
-    if start.startswith((b"<!doctype html", b"<html")):
-        raise InputError("is a web page, not a shape; download it again")
-    if start.startswith(b"version https://git-lfs"):
-        raise InputError("is a Git LFS pointer, not the file itself; run git lfs pull")
+def as_shape(thing: object) -> Shape:
+    """Every point of a path, a `Shape`, a trimesh object, or an array `[N, 3]` or `[N, 6]`, without `checked`."""
+    if isinstance(thing, str | os.PathLike):
+        return read_rows(thing)
+    if isinstance(thing, Shape):
+        return with_arrays(thing)
+    if any(kind.__module__.startswith("trimesh.") for kind in type(thing).__mro__) and not isinstance(
+        thing, np.ndarray
+    ):
+        trimesh = sys.modules["trimesh"]
+        if isinstance(thing, trimesh.Scene):
+            return shape_from_scene(thing)
+        if isinstance(thing, trimesh.Trimesh | trimesh.PointCloud):
+            return with_arrays(Shape(thing.vertices, getattr(thing, "faces", None)))
+    if isinstance(thing, list | tuple) or hasattr(thing, "__array__"):
+        return shape_from_array(thing)  # type: ignore[arg-type]
+    given = "None" if thing is None else f"a {type(thing).__name__}"
+    raise InputError(f"a shape must be a path, a Shape, a trimesh object or an array [N, 3], not {given}")
+
+
+def _reader(path: Path) -> Callable[[ShapeFile], Shape]:
+    suffix, is_file = without_gzip(path).suffix.lower(), stat.S_ISREG(path.stat().st_mode)
+    if suffix in _IGES_SUFFIXES:
+        raise InputError("is IGES, which is not read; export it as STEP or STL")
+    if suffix not in READERS or not is_file:
+        raise InputError(f"is not a file of a known kind; readable are {', '.join(READERS)}, gzipped or not")
     return READERS[suffix]
 
 
-def shape_files(paths: Iterable[str | os.PathLike]) -> Iterator[Path]:
-    """Each file as it is, and from each folder the shape files at any depth, in order, without hidden ones."""
-    for path in map(Path, paths):
-        if not path.is_dir():
-            yield path
-            continue
-        for folder, folders, names in os.walk(path, followlinks=True):
-            folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
-            files = (Path(folder, name) for name in sorted(names) if not name.startswith((".", "~$")))
-            yield from (file for file in files if file.suffix.lower() in (*READERS, *_CAD_SUFFIXES))
+def _refusal(error: Exception, path: Path) -> InputError:
+    """Blames the file only for errors that its contents can cause, and never quotes a library."""
+    # Libraries raise OSError without a number for bad contents, and seek to wherever a damaged header points.
+    if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+        return UnavailableError(os.strerror(error.errno))
+    if isinstance(error, MemoryError):
+        return UnavailableError("cannot be read in the memory that is free")
+    if isinstance(error, ImportError):
+        return UnavailableError("cannot be read here: a library that its reader needs did not load")
+    kind = path.name.removeprefix(shape_stem(path))[1:].upper()
+    return InputError(f"is not a readable {kind} file: it is cut short, damaged or in another format")

@@ -1,19 +1,29 @@
 """PLY. trimesh takes all faces of a binary file to have as many corners as the first, so records are read here."""
 
+import contextlib
 import re
 import struct
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from composite_jax.data.files.columns import check_count, shape_from_columns
-from composite_jax.data.files.polygons import counted_polygons, triangulate
+from composite_jax.data.files.columns import shape_from_columns
+from composite_jax.data.files.counts import check_count, check_surplus_bytes, check_surplus_lines
+from composite_jax.data.files.opening import ShapeFile
+from composite_jax.data.files.polygons import unroll_strips, with_polygons, with_triangles
+from composite_jax.data.files.text import content_lines, number_row, number_table, plain_numbers, read_text
 from composite_jax.data.shape import Shape
 from composite_jax.errors import InputError
 
-_C_TYPES = dict(zip(("char", "uchar", "short", "ushort", "int", "uint", "float", "double"), "bBhHiIfd", strict=True))
-_PLURALS = {"vertex": "vertices", "face": "faces"}
+_TYPE_CODES = {
+    **dict(zip(("char", "uchar", "short", "ushort", "int", "uint", "float", "double"), "bBhHiIfd", strict=True)),
+    **dict(zip(("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"), "bBhHiIqQ", strict=True)),
+    **{"long": "q", "ulong": "Q", "half": "e", "float16": "e", "float32": "f", "float64": "d"},
+}
+_HEADER_END = r"[\r\n][ \t]*end_header[ \t]*(\r\n|\n|\r)"
+
+# Each property's value for every record: a number, or a sequence of them for a list.
+_Table = dict[str, Any]
 
 
 class _Element(NamedTuple):
@@ -23,72 +33,134 @@ class _Element(NamedTuple):
     size: int
     properties: dict[str, list[str]]
 
+    @property
+    def plural(self) -> str:
+        return {"vertex": "vertices", "face": "faces"}.get(self.name, self.name)
 
-def read_ply(path: Path) -> Shape:
-    data = path.read_bytes()
-    end = re.search(rb"^end_header[ \t]*(\r\n|\n|\r)", data, re.MULTILINE)
-    if end is None:
-        raise InputError("has no whole PLY header")
-    encoding, elements = _parse_header(data[: end.start()].decode("latin-1"))
-    if encoding == "ascii":
-        tables = _read_ascii(elements, data[end.end() :].decode("latin-1"))
-    else:
-        tables = _read_binary(elements, memoryview(data)[end.end() :], "<" if "little" in encoding else ">")
+    @property
+    def lists(self) -> list[str]:
+        return [name for name, codes in self.properties.items() if len(codes) > 1]
+
+    def numbers(self, table: _Table) -> dict[str, np.ndarray]:
+        """The properties that are no lists."""
+        return {name: np.asarray(values) for name, values in table.items() if name not in self.lists}
+
+
+def read_ply(file: ShapeFile) -> Shape:
+    """Reads a mesh of polygons or triangle strips, or a cloud, with the further numbers of its vertices and faces."""
+    elements, tables = _read_elements(file)
     if "vertex" not in tables:
         raise InputError("holds no points")
-    cloud = shape_from_columns(tables["vertex"])
-    corners: Any = next(
-        (values for name, values in tables.get("face", {}).items() if name.startswith("vertex_ind")), []
-    )
-    return Shape(cloud.points, triangulate(cloud.points, corners), cloud.normals, cloud.scalars)
+    cloud = shape_from_columns(elements["vertex"].numbers(tables["vertex"]))
+    if "face" in tables and "tristrips" in tables:
+        raise InputError("has both faces and triangle strips; export it again with faces only")
+    element = elements.get("face") or elements.get("tristrips")
+    if element is None:
+        return with_polygons(cloud, [])
+    table = tables[element.name]
+    names = [name for name in element.lists if name.startswith("vertex_ind")] or element.lists
+    if len(names) != 1:
+        raise InputError("has faces without a list named vertex_indices")
+    indices = table[names[0]]
+    if element.name == "face":
+        return with_polygons(cloud, indices, element.numbers(table))
+    return with_triangles(cloud, unroll_strips(indices), element.size, element.numbers(table))
 
 
-def _parse_header(header: str) -> tuple[str, list[_Element]]:
-    encoding, elements = "ascii", []
+def _read_elements(file: ShapeFile) -> tuple[dict[str, _Element], dict[str, _Table]]:
+    data = file.path.read_bytes()
+    end = re.search(_HEADER_END.encode(), data)
+    if end and (binary := re.search(rb"[\r\n]\s*format\s+binary_(little|big)", data[: end.start()])):
+        elements = _parse_header(data[: end.start()].decode("latin-1"))
+        return elements, _read_binary(elements, data, end.end(), "<" if binary[1] == b"little" else ">")
+    del data, end
+    header, *rest = re.split(_HEADER_END, read_text(file.path), maxsplit=1)
+    if not rest:
+        raise InputError("has no whole PLY header")
+    elements = _parse_header(header)
+    return elements, _read_text(elements, content_lines(plain_numbers(rest[-1])))
+
+
+def _parse_header(header: str) -> dict[str, _Element]:
+    """The elements that have records, by name."""
+    elements = []
     for keyword, *words in filter(None, map(str.split, header.splitlines())):
-        if keyword == "format":
-            encoding = words[0]
-        elif keyword == "element":
-            elements.append(_Element(words[0], int(words[1]), {}))
-        elif keyword == "property":
-            types = [word for word in words[:-1] if word != "list"]
-            elements[-1].properties[words[-1]] = [_C_TYPES.get(name) or np.dtype(name).char for name in types]
-    return encoding, [element for element in elements if element.size]
+        try:
+            if keyword == "element":
+                elements.append(_Element(words[0], int(words[1]), {}))
+            elif keyword == "property":
+                types = words[1:3] if words[0] == "list" else words[:1]
+                name = " ".join(words[len(types) + (words[0] == "list") :])
+                elements[-1].properties[name] = [_TYPE_CODES[type_name] for type_name in types]
+        except (LookupError, ValueError):
+            line = " ".join([keyword, *words])
+            raise InputError(f"has a header line that is not understood: {line[:60]!r}") from None
+    return {element.name: element for element in elements if element.size and element.properties}
 
 
-def _read_ascii(elements: list[_Element], text: str) -> dict[str, dict[str, Any]]:
-    lines = [line for line in text.splitlines() if line.strip()]
-    tables: dict[str, dict[str, Any]] = {}
-    for name, size, properties in elements:
-        check_count(size, len(lines), _PLURALS.get(name, name))
-        rows, lines = lines[:size], lines[size:]
-        lists = [column for column, codes in enumerate(properties.values()) if len(codes) > 1]
-        if name == "vertex" and not lists:
-            tables[name] = dict(zip(properties, np.loadtxt(rows, ndmin=2).T, strict=True))
-        elif name == "face" and lists:
-            rows = [row.split(None, lists[0])[-1] for row in rows]
-            tables[name] = {list(properties)[lists[0]]: counted_polygons(rows)}
-    return tables
+def _read_text(elements: dict[str, _Element], lines: list[str]) -> dict[str, _Table]:
+    rows, start = {}, 0
+    for name, element in elements.items():
+        check_count(element.size, len(lines) - start, element.plural)
+        rows[name], start = lines[start : start + element.size], start + element.size
+    check_surplus_lines(lines[start:])
+    return {name: _text_records(elements[name], rows[name]) for name in ("vertex", "face", "tristrips") if name in rows}
 
 
-def _read_binary(elements: list[_Element], data: memoryview, order: str) -> dict[str, dict[str, Any]]:
-    tables = {}
-    for element in elements:
+def _text_records(element: _Element, rows: list[str]) -> _Table:
+    if not element.lists:
+        return dict(zip(element.properties, number_table(rows, len(element.properties)).T, strict=True))
+    is_whole = not any(codes[-1] in "efd" for codes in element.properties.values())
+    with contextlib.suppress(ValueError, IndexError):  # Lists of several lengths, or a row at fault.
+        return _uniform_rows(element, np.loadtxt(rows, np.int64 if is_whole else np.float64, ndmin=2))
+    columns: _Table = {name: [] for name in element.properties}
+    for row in rows:
+        values, place = number_row(row), 0
+        for name, codes in element.properties.items():
+            is_list = len(codes) > 1
+            end = place + 1 + (values[place] if is_list and place < len(values) else 0)
+            if not place < end <= len(values):
+                raise InputError(f"is cut short or damaged: {row[:60]!r} is too short for one of its {element.plural}")
+            columns[name].append(values[place + 1 : int(end)] if is_list else values[place])
+            place = int(end)
+    return columns
+
+
+def _uniform_rows(element: _Element, table: np.ndarray) -> _Table:
+    """The columns of `table` `[records, numbers]`. Raises `ValueError` unless each list is as long as in the first."""
+    columns, place = {}, 0
+    for name in element.properties:
+        columns[name], place = table[:, place], place + 1
+        if name in element.lists:
+            lengths, end = columns[name], place + int(columns[name][0])
+            columns[name], place = table[:, place:end], end
+            if (lengths != columns[name].shape[1]).any():
+                raise ValueError("The lists differ in length.")
+    return columns
+
+
+def _read_binary(elements: dict[str, _Element], data: bytes, start: int, order: str) -> dict[str, _Table]:
+    tables, end = {}, start
+    for name, element in elements.items():
+        rest = memoryview(data)[end:]
         shortest = sum(struct.calcsize(order + codes[0]) for codes in element.properties.values())
-        check_count(element.size, len(data) // shortest, _PLURALS.get(element.name, element.name))
-        tables[element.name], used = _uniform_records(element, data, order) or _walk(element, data, order)
-        data = data[used:]
+        check_count(element.size, len(rest) // shortest, element.plural)
+        tables[name], used = _uniform_records(element, rest, order) or _walk(element, rest, order)
+        end += used
+    check_surplus_bytes(data, start, end)
     return tables
 
 
-def _uniform_records(element: _Element, data: memoryview, order: str) -> tuple[dict[str, Any], int] | None:
+def _uniform_records(element: _Element, data: memoryview, order: str) -> tuple[_Table, int] | None:
     """All records at once, if each list is as long as in the first."""
     first = _walk(element._replace(size=1), data, order)[0]
     fields: list[tuple] = []
     lengths = {f"{name} length": len(first[name][0]) for name, codes in element.properties.items() if len(codes) > 1}
     for name, codes in element.properties.items():
-        counted = [(f"{name} length", order + codes[0]), (name, order + codes[-1], (len(first[name][0]),))]
-        fields += counted if len(codes) > 1 else [(name, order + codes[0])]
+        if len(codes) > 1:
+            fields += [(f"{name} length", order + codes[0]), (name, order + codes[1], (len(first[name][0]),))]
+        else:
+            fields.append((name, order + codes[0]))
     if len(data) < element.size * np.dtype(fields).itemsize:
         return None
     records = np.frombuffer(data, fields, element.size)
@@ -97,8 +169,9 @@ def _uniform_records(element: _Element, data: memoryview, order: str) -> tuple[d
     return {name: records[name] for name in element.properties}, records.nbytes
 
 
-def _walk(element: _Element, data: memoryview, order: str) -> tuple[dict[str, Any], int]:
-    columns: dict[str, list[tuple]] = {name: [] for name in element.properties}
+def _walk(element: _Element, data: memoryview, order: str) -> tuple[_Table, int]:
+    """The records one by one, and the number of bytes that they take."""
+    columns: dict[str, list] = {name: [] for name in element.properties}
     offset = 0
     for record in range(element.size):
         try:
@@ -108,7 +181,7 @@ def _walk(element: _Element, data: memoryview, order: str) -> tuple[dict[str, An
                 if len(codes) > 1:
                     layout = f"{order}{values[0]}{codes[1]}"
                     values, offset = struct.unpack_from(layout, data, offset), offset + struct.calcsize(layout)
-                columns[name].append(values)
+                columns[name].append(values if len(codes) > 1 else values[0])
         except struct.error:
-            check_count(element.size, record, _PLURALS.get(element.name, element.name))
+            check_count(element.size, record, element.plural)
     return columns, offset

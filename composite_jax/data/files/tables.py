@@ -3,19 +3,28 @@
 import csv
 import math
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from composite_jax.data.files.columns import coordinate_names, name_columns, shape_from_columns
-from composite_jax.data.files.text import read_text
+from composite_jax.data.files.angles import check_not_angle_names
+from composite_jax.data.files.columns import coordinate_names, shape_from_columns
+from composite_jax.data.files.opening import ShapeFile
+from composite_jax.data.files.text import plain_numbers, read_text
+from composite_jax.data.files.unnamed import name_columns
 from composite_jax.data.shape import Shape
 from composite_jax.errors import InputError
 
 _PREAMBLE = 200
 _COUNT = re.compile(r'\s*"?(\d+)"?[\s,;]*')
 _BLANK = re.compile(r'[\s,;|"]*((#|//).*)?')
+_GRID_HEADER = re.compile(r"\s*(n(cols|rows)\s+\d+|(cols|rows):\s*\d+|dsaa)\s*", re.IGNORECASE)
+# One of these tells a header from a title or a comment that happens to have a word for each column.
+_COLUMN_WORD = re.compile(
+    r"[xyzt]|id|idx|index|no|nr|time|timestamp|frame|intensity|range|label|easting|northing|height|elevation"
+    r"|lon|long|lng|longitude|lat|latitude|azimuth|theta|phi",
+    re.IGNORECASE,
+)
 
 
 class _Layout(NamedTuple):
@@ -30,24 +39,35 @@ class _Layout(NamedTuple):
         return [cell.strip() for cell in next(csv.reader([line], delimiter=self.separator, skipinitialspace=True), [])]
 
 
-def read_table(path: Path) -> Shape:
+def read_table(file: ShapeFile) -> Shape:
+    """Reads a cloud with one point a row."""
+    text = plain_numbers(read_text(file.path))
     # A spreadsheet's error, such as #N/A, must not pass for a comment.
-    lines = re.sub(r"#(?=N/A|[A-Z/0]+[!?])", "", read_text(path).replace("−", "-")).splitlines()
+    lines = re.sub(r"#(?=N/A|[A-Z/0]+[!?])", "", text).splitlines()
+    if any(map(_GRID_HEADER.fullmatch, lines[:10])):
+        raise InputError("is a grid of heights, not a list of points; export it with x, y and z on each row")
     layout = _find_layout(lines)
     cells = layout.cells(lines[layout.first_row])
-    table, line_numbers, counts = _read_rows(lines, layout, len(cells))
-    counts += [int(match[1]) for line in lines[: layout.first_row][-1:] if (match := _COUNT.fullmatch(line))]
+    preamble = lines[: layout.first_row]
+    names = _find_header(preamble, layout, len(cells))
+    counts = [int(match[1]) for line in preamble[-1:] if (match := _COUNT.fullmatch(line))]
+    numbered = not (counts or (names and coordinate_names(names))) and _is_numbered_header(lines, layout)
+    layout = layout._replace(first_row=layout.first_row + numbered)
+    table, line_numbers, later_counts = _read_rows(lines, layout, len(cells))
+    counts += later_counts
     if counts and sum(counts) != len(table):
         raise InputError(
             f"is cut short or damaged: its count lines add up to {sum(counts):,}, but it has {len(table):,} rows"
         )
 
-    names = _find_header(lines[: layout.first_row], layout, len(cells))
-    numeric = np.flatnonzero(~np.isnan(table).all(0))
     if names and coordinate_names(names):
         columns = {name or f"column_{column + 1}": table[:, column] for column, name in enumerate(names)}
     else:
-        columns = name_columns(table[:, numeric])
+        numeric = np.flatnonzero(~np.isnan(table).all(0))
+        check_not_angle_names([names[column] for column in numeric[:4]] if names else [])
+        decimals = _has_decimals(lines, layout)
+        indexed = numbered and not cells[0] and 0 in numeric
+        columns = name_columns(table[:, numeric], [column in decimals for column in numeric], indexed)
         if names and len(numeric) > 3 and any(name.startswith("column_") for name in list(columns)[1:]):
             raise InputError(f"has the columns {', '.join(names)}; name the coordinates x, y and z")
     shape = shape_from_columns(columns)
@@ -79,7 +99,7 @@ def _find_layout(lines: list[str]) -> _Layout:
                 re.fullmatch(r"[-+]?\d+([.,' \xa0\u202f]\d{3})+[.,]\d+", cell) for cell in cells
             ):
                 raise InputError(f"line {row + 1} groups digits in thousands: {line[:60]!r}; save plain numbers")
-            if len(numbers) >= 3 and (separator or 2 * len(numbers) > len(cells)) and not _is_numbered_header(cells):
+            if len(numbers) >= 3 and (separator or 2 * len(numbers) > len(cells)):
                 above = _Layout(separator, row).cells(lines[row - 1]) if row else []
                 like_data = len(above) == len(cells) and [_number(cell) for cell in above].count(None) == 1
                 return _Layout(separator, row - like_data)
@@ -88,9 +108,29 @@ def _find_layout(lines: list[str]) -> _Layout:
     )
 
 
-def _is_numbered_header(cells: list[str]) -> bool:
-    """What pandas writes for unnamed columns."""
-    return cells[:4] in (["0", "1", "2"], ["", "0", "1", "2"], ["0", "1", "2", "3"]) and cells[-1].isdigit()
+def _first_rows(lines: list[str], layout: _Layout) -> list[list[str]]:
+    """The cells of the table's first few rows."""
+    first = lines[layout.first_row : layout.first_row + _PREAMBLE]
+    return [layout.cells(line) for line in first if not _BLANK.fullmatch(line)]
+
+
+def _has_decimals(lines: list[str], layout: _Layout) -> set[int]:
+    """The columns in which a number is written with a decimal mark."""
+    cells = (pair for row in _first_rows(lines, layout) for pair in enumerate(row))
+    return {column for column, cell in cells if re.search(r"\d[.,]|[.,]\d", cell)}
+
+
+def _is_numbered_header(lines: list[str], layout: _Layout) -> bool:
+    """Whether the first row is 0, 1, 2 and so on, as pandas heads unnamed columns. Refuses if it could be a point."""
+    cells = layout.cells(lines[layout.first_row])
+    numbers = cells if cells[0] else cells[1:]
+    if numbers != [str(column) for column in range(len(numbers))]:
+        return False
+    if cells[0] and not _has_decimals(lines, layout):
+        raise InputError(
+            f"line {layout.first_row + 1} could be a point or the columns' numbers; add a header that names x, y and z"
+        )
+    return True
 
 
 def _find_header(preamble: list[str], layout: _Layout, width: int) -> list[str] | None:
@@ -102,16 +142,18 @@ def _find_header(preamble: list[str], layout: _Layout, width: int) -> list[str] 
         if coordinate_names(names) and width - 1 <= len(names) <= width:
             # R leaves the column of row names without one, and so does a tab-separated index.
             return [""] * (width - len(names)) + names
-        if len(names) == width and bare == line and any(re.search("[A-Za-z]", name) for name in names):
+        in_cells = layout.separator and bare == line and any(re.search("[A-Za-z]", name) for name in names)
+        if len(names) == width and (in_cells or any(map(_COLUMN_WORD.fullmatch, names))):
             headers.append(names)
-    return headers[0] if headers and layout.separator else None
+    return headers[0] if headers else None
 
 
 def _read_rows(lines: list[str], layout: _Layout, width: int) -> tuple[np.ndarray, list[int], list[int]]:
     """The table, with NaN for text; and, unless it is all plain numbers, each row's line and any count lines."""
     body = lines[layout.first_row :]
-    sample = [cell for line in body[:_PREAMBLE] if not _BLANK.fullmatch(line) for cell in layout.cells(line)]
-    numbers = [cell for cell in sample if _number(cell) is not None]
+    numbers = [cell for row in _first_rows(lines, layout) for cell in row if _number(cell) is not None]
+    if not numbers:
+        raise InputError("holds no points")
     commas = any("," in cell for cell in numbers)
     if commas and any("." in cell for cell in numbers):
         raise InputError(

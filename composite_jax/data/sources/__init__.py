@@ -12,12 +12,12 @@ from composite_jax.data.sources.source import Source, Wanted
 
 
 class Catalogued(NamedTuple):
-    """How to get a data set.
+    """A data set's entry in the catalogue says how to get it.
 
     Attributes:
-        read: parses its unpacked folder.
-        urls: archives to try in turn.
-        generate: makes it from nothing.
+        read: the function that parses its unpacked folder.
+        urls: the archives to try in turn.
+        generate: the function that makes it from nothing.
         obtain: where to get it, if it cannot be downloaded.
     """
 

@@ -1,78 +1,141 @@
-"""Downloading and unpacking."""
+"""Unpacking ZIP and TAR archives, within limits and never outside their folder."""
 
 import contextlib
-import hashlib
+import errno
 import lzma
-import sys
+import os
+import re
+import shutil
 import tarfile
 import tempfile
-import urllib.error
-import urllib.request
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from typing import IO
 
-from filelock import FileLock
-
-from composite_jax.errors import InputError
+from composite_jax.data.sources.listing import WORKBOOK_SUFFIXES
+from composite_jax.data.sources.spreadsheets import SAVE_AS_UTF8
+from composite_jax.errors import InputError, naming
 from composite_jax.log import logger
-from composite_jax.storage.paths import cache_root, replace_text
+
+MOST_MEMBERS = 1_000_000
+# Meshes saved as text shrink about tenfold. Small contents are harmless, however well they shrink.
+MOST_EXPANSION = 100
+HARMLESS_BYTES = 2**26
+
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, UnicodeError)
+_BY_HAND = "If you trust it, unpack it yourself and pass the folder."
 
 
-def download(name: str, urls: Sequence[str]) -> Path:
-    """The archive from the first of `urls` that delivers one. It is fetched only once."""
-    folder = cache_root() / "downloads"
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / f"{name}.lock"):
-        return _download(name, urls, folder)
+def is_archive(path: Path) -> bool:
+    """Returns whether the file's contents are those of a ZIP or TAR archive."""
+    try:
+        return zipfile.is_zipfile(path) or tarfile.is_tarfile(path)
+    except _DAMAGE:
+        return False
 
 
-def _download(name: str, urls: Sequence[str], folder: Path) -> Path:
-    receipt = folder / f"{name}-{hashlib.sha256(str(urls).encode()).hexdigest()[:8]}.txt"
-    if receipt.is_file() and (archive := folder / receipt.read_text(encoding="utf-8")).is_file():
-        return archive
-    import tensorflow_datasets as tfds
-
-    for url in urls:
-        logger.info("Downloading %s", url)
-        try:
-            # TFDS would retry an unreachable host for minutes.
-            with contextlib.suppress(urllib.error.HTTPError):
-                urllib.request.urlopen(urllib.request.Request(url, method="HEAD"), timeout=15).close()
-            with contextlib.redirect_stdout(sys.stderr):
-                archive = Path(tfds.download.DownloadManager(download_dir=folder, force_download=True).download(url))
-        except (OSError, tfds.download.DownloadError) as error:
-            logger.warning("Could not download %s (%s).", url, type(error).__name__)
-            continue
-        if zipfile.is_zipfile(archive) or tarfile.is_tarfile(archive):
-            replace_text(receipt, str(archive.relative_to(folder)))
-            return archive
-        logger.warning("%s did not deliver an archive.", url)
-        archive.unlink()
-    raise InputError(
-        f"Could not download {name}. Try again, or fetch {' or '.join(urls)} on another machine "
-        "and pass the archive or its folder as --config.data.path=PATH."
-    )
+def expands_too_much(unpacked_bytes: int, file: Path) -> bool:
+    """Returns whether contents of this size are more than a compressed file of real data would hold."""
+    return unpacked_bytes > max(HARMLESS_BYTES, MOST_EXPANSION * file.stat().st_size)
 
 
 @contextlib.contextmanager
 def unpacked(path: Path, beside: Path) -> Iterator[Path]:
-    """A folder as it is, or an archive's contents in a temporary folder inside `beside`."""
+    """Yields a folder as it is, or an archive's contents in a temporary folder inside `beside`."""
     if path.is_dir():
         yield path
         return
-    if path.suffix == ".npz" or not (zipfile.is_zipfile(path) or tarfile.is_tarfile(path)):
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        raise InputError(f"{path} is a workbook, which cannot be read as a label sheet. {SAVE_AS_UTF8}")
+    if path.suffix.lower() in (".npz", ".3mf") or not is_archive(path):
         raise InputError(f"{path} is neither a folder nor a whole ZIP or TAR archive. Pass the data set's folder.")
-    with tempfile.TemporaryDirectory(dir=beside) as folder:
+    with tempfile.TemporaryDirectory(dir=beside) as temporary:
+        # An archive of one class gives that class its name.
+        folder = Path(temporary).resolve() / (re.sub(r"(\.tar)?\.\w+$", "", path.name).strip(".") or "archive")
+        folder.mkdir()
         logger.info("Unpacking %s", path)
         try:
-            if tarfile.is_tarfile(path):
-                with tarfile.open(path) as tar:
-                    tar.extractall(folder, filter="data")
-            else:
-                with zipfile.ZipFile(path) as archive:
-                    archive.extractall(folder)
-        except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError) as error:
-            raise InputError(f"Cannot unpack {path}: {error}") from error
-        yield Path(folder)
+            with naming(f"Cannot unpack {path}"):
+                (_unpack_tar if tarfile.is_tarfile(path) else _unpack_zip)(path, folder)
+        except _DAMAGE as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise InputError(f"Cannot unpack {path}: it is damaged or cut short. Fetch or pack it again.") from error
+        yield folder
+
+
+def _unpack_zip(path: Path, folder: Path) -> None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+            # zipfile never yields more than a member's stated size.
+            _check_limits(path, len(members), sum(member.file_size for member in members), _free_bytes(folder))
+            for member in members:
+                if not member.filename.endswith(("/", "\\")):
+                    with archive.open(member) as contents:
+                        _write(contents, _target(folder, member.filename))
+    except RuntimeError as error:  # Also NotImplementedError.
+        raise InputError(f"it has a password, or a compression that Python lacks. {_BY_HAND}") from error
+
+
+def _unpack_tar(path: Path, folder: Path) -> None:
+    """Checks the limits member by member, since a TAR archive has no table of contents."""
+    total, free, links = 0, _free_bytes(folder), []
+    with tarfile.open(path) as archive:
+        for count, member in enumerate(archive, 1):
+            total += member.size
+            _check_limits(path, count, total, free)
+            if member.issym() or member.islnk():
+                links.append(member)
+            elif member.isfile() and (contents := archive.extractfile(member)):
+                _write(contents, _target(folder, member.name))
+    # Links come last, so that no file is written through one.
+    made = []
+    for member in links:
+        link = _target(folder, member.name)
+        _check_inside(folder, link.parent, member.name)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(member.linkname if member.issym() else _target(folder, member.linkname))
+        made.append(link)
+    for link in made:
+        _check_inside(folder, link, link.name)
+
+
+def _free_bytes(folder: Path) -> int:
+    return shutil.disk_usage(folder).free
+
+
+def _check_limits(path: Path, members: int, size: int, free: int) -> None:
+    if members > MOST_MEMBERS:
+        raise InputError(f"it has more members than the limit of {MOST_MEMBERS:,}. {_BY_HAND}")
+    if expands_too_much(size, path):
+        raise InputError(
+            f"it unpacks to at least {size >> 20:,} MiB, "
+            f"beyond the limit of {MOST_EXPANSION} times its size. {_BY_HAND}"
+        )
+    if size > free:
+        raise InputError(
+            f"it needs at least {size >> 20:,} MiB, and only {free >> 20:,} MiB are free. "
+            "Free some space, or set COMPOSITE_JAX_CACHE elsewhere."
+        )
+
+
+def _target(folder: Path, name: str) -> Path:
+    """Returns where a member belongs. Some Windows programs separate its folders with backslashes."""
+    path = PureWindowsPath(name.lstrip("/\\"))
+    if ".." in path.parts or path.drive:
+        raise InputError(f"its member {name!r} would lie outside its folder.")
+    return folder.joinpath(*path.parts)
+
+
+def _check_inside(folder: Path, path: Path, name: str) -> None:
+    if not Path(os.path.realpath(path)).is_relative_to(folder):
+        raise InputError(f"its link {name!r} leads outside its folder. {_BY_HAND}")
+
+
+def _write(contents: IO[bytes], target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with target.open("wb") as file:
+        shutil.copyfileobj(contents, file)

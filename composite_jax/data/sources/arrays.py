@@ -1,4 +1,4 @@
-"""Examples from files that hold many shapes as arrays."""
+"""Entries for files that hold many shapes as arrays."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from composite_jax.data.shape import Shape
+from composite_jax.data.sources.segment_labels import has_fractions
 from composite_jax.data.sources.source import Entry
 from composite_jax.errors import InputError
 
@@ -14,7 +15,7 @@ Arrays = Mapping[str, np.ndarray]
 
 
 def array_entries(files: Sequence[Path], read: Callable[[Path], Arrays]) -> list[Entry]:
-    """One entry per row, with only a file or two in memory at a time.
+    """Returns one entry per row, with only a file or two in memory at a time.
 
     `read` gives `points` `[S, N, 3]` and `labels` `[S]`, and may give `normals`, `parts`, `names`, `groups` and
     per-point values named `scalars/NAME`.
@@ -48,17 +49,20 @@ def _check(file: Path, arrays: Arrays) -> None:
         axes = 3 if key in ("points", "normals") else 1 if key in ("labels", "names", "groups") else 2
         if values.shape != points.shape[:axes]:
             raise InputError(f"{file}: {key} must have shape {list(points.shape[:axes])}, not {list(values.shape)}.")
-        if key in ("labels", "parts") and (values.dtype.kind not in "biuf" or (values % 1).any()):
+        if key not in ("names", "groups") and values.dtype.kind not in "biuf":
+            raise InputError(f"{file}: {key} must be numbers.")
+        # NaN marks an unlabelled point, but every shape needs a class.
+        if key in ("labels", "parts") and (has_fractions(values) or (key == "labels" and np.isnan(values).any())):
             raise InputError(f"{file}: {key} must be whole numbers.")
 
 
 def read_hdf5(file: Path, keys: Mapping[str, str]) -> dict[str, np.ndarray]:
-    """The arrays that `keys` maps to our names, where the file has them."""
+    """Returns the arrays that `keys` maps to our names, where the file has them."""
     import h5py
 
     try:
         with h5py.File(file) as stored:
             arrays = {ours: stored[theirs][()] for theirs, ours in keys.items() if theirs in stored}
     except OSError as error:
-        raise InputError(f"{file} is not a readable HDF5 file: {error}") from error
+        raise InputError(f"{file} is not a readable HDF5 file. Fetch it again.") from error
     return {key: values.ravel() if key == "labels" else values for key, values in arrays.items()}

@@ -15,6 +15,7 @@ _BLOCK = 200
 
 
 def read_dfaust(root: Path, _: Wanted) -> Source:
+    """Reads the prepared `train` and `test` folders, whose files need PyTorch."""
     found = locate(root, "train/model_*_pc.pt")
     if not found:
         raise InputError(f"{root} has no train/model_*_pc.pt. {OBTAIN}")

@@ -71,6 +71,8 @@ def _scan(label: int, index: int) -> Shape:
 
 
 def generate_furniture() -> Source:
+    """Returns the demo's shapes, which are the same every time."""
+
     def entries(indices: range) -> list[Entry]:
         return [
             Entry(f"{name}_{index}", label, functools.partial(_scan, label, index))

@@ -19,6 +19,7 @@ URLS = (
 
 
 def read_modelnet(root: Path, wanted: Wanted) -> Source:
+    """Reads whichever form the folder holds."""
     if names := locate(root, "modelnet40_shape_names.txt"):
         return _read_resampled(names[0].parent)
     if shards := locate(root, "ply_data_train*.h5"):
@@ -32,15 +33,17 @@ def _words(file: Path) -> list[str]:
 
 def _read_resampled(root: Path) -> Source:
     classes = _words(root / "modelnet40_shape_names.txt")
+    notes: list[str] = []
 
     def load(file: Path) -> Shape:
         return shape_from_array(np.loadtxt(file, delimiter=",", ndmin=2))
 
     def entries(index: Path) -> list[Entry]:
-        files = present((root / name.rpartition("_")[0] / f"{name}.txt" for name in _words(index)), index)
+        files = present((root / name.rpartition("_")[0] / f"{name}.txt" for name in _words(index)), index, notes)
         return [Entry(file.stem, classes.index(file.parent.name), functools.partial(load, file)) for file in files]
 
-    return Source(classes, entries(root / "modelnet40_train.txt"), entries(root / "modelnet40_test.txt"), "y")
+    train, test = (entries(root / f"modelnet40_{split}.txt") for split in ("train", "test"))
+    return Source(classes, train, test, "y", notes=notes)
 
 
 def _read_shards(root: Path) -> Source:

@@ -8,10 +8,10 @@ import numpy as np
 from composite_jax.data.sources.arrays import array_entries, read_hdf5
 from composite_jax.data.sources.source import Source, Wanted, locate
 from composite_jax.errors import InputError
-from composite_jax.log import logger
 
 URLS = ("https://hkust-vgd.ust.hk/scanobjectnn/h5_files.zip",)
 HARDEST_URLS = ("https://github.com/ma-xu/pointMLP-pytorch/releases/download/dataset/h5_files.zip", *URLS)
+CHECKSUMS = {URLS[0]: "md5:36876af479f9ad39abad5ebcd89038dd"}
 CLASSES = "bag bin box cabinet chair desk display door shelf table bed pillow sink sofa toilet".split()  # noqa: SIM905
 _FILES = {
     "obj_only": "main_split_nobg/training_objectdataset.h5",
@@ -22,20 +22,22 @@ _COPIES = 5
 
 
 def read_scanobjectnn(variant: str, root: Path, _: Wanted) -> Source:
+    """Reads one variant from the unpacked `h5_files.zip`, or from the variant's own folder in it."""
     folder, name = _FILES[variant].split("/")
     found = locate(root, _FILES[variant]) or (list(root.glob(name)) if root.name == folder else [])
     if not found:
         raise InputError(f"{root} is not ScanObjectNN: expected {_FILES[variant]}.")
     read = functools.partial(read_hdf5, keys={"data": "points", "label": "labels"})
     train, test = (array_entries([found[0].with_name(name.replace("training", s))], read) for s in ("training", "test"))
+    notes: list[str] = []
     if variant == "pb_t50_rs":
-        groups = _scan_groups(np.array([entry.label for entry in train]))
+        groups = _scan_groups(np.array([entry.label for entry in train]), notes)
         train = [entry._replace(group=str(group)) for entry, group in zip(train, groups, strict=True)]
-    return Source(CLASSES, train, test, "y", has_normals=False)
+    return Source(CLASSES, train, test, "y", has_normals=False, notes=notes)
 
 
-def _scan_groups(labels: np.ndarray) -> np.ndarray:
-    """Groups that keep a scan's five perturbed copies together, although the file does not say which they are.
+def _scan_groups(labels: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Returns groups that keep a scan's five perturbed copies together, although the file does not name them.
 
     If labels come in runs of about five, copies are adjacent and a run is a group. Otherwise only a whole class is
     sure to hold all copies, and nothing can be held out.
@@ -43,5 +45,5 @@ def _scan_groups(labels: np.ndarray) -> np.ndarray:
     runs = np.cumsum(np.diff(labels, prepend=labels[:1]) != 0)
     if _COPIES - 1 <= np.median(np.bincount(runs)) <= 2 * _COPIES:
         return runs
-    logger.warning("Copies of one scan cannot be told apart in this file, so no shapes are held out for validation.")
+    notes.append("Copies of one scan cannot be told apart in this file, so no shapes are held out for validation.")
     return labels

@@ -23,11 +23,11 @@ _OFFSETS = np.cumsum([0, *_PARTS.values()]).tolist()
 
 
 def read_shapenetpart(root: Path, _: Wanted) -> Source:
-    """The official validation shapes join the training shapes, as is usual."""
+    """Reads any of the three releases. The official validation shapes join the training shapes, as is usual."""
     if shards := locate(root, "ply_data_train*.h5"):
         read = functools.partial(read_hdf5, keys={"data": "points", "label": "labels", "pid": "parts"})
         val, test = (visible(shards[0].parent.glob(f"ply_data_{split}*.h5")) for split in ("val", "test"))
-        return _source(array_entries(shards + val, read), array_entries(test, read), has_normals=False)
+        return _source(array_entries(shards + val, read), array_entries(test, read), False, [])
     indexes = locate(root, "synsetoffset2category.txt")
     if not indexes:
         raise InputError(f"{root} is not ShapeNetPart: expected synsetoffset2category.txt or ply_data_train*.h5.")
@@ -36,20 +36,22 @@ def read_shapenetpart(root: Path, _: Wanted) -> Source:
     labels = {synset: list(_PARTS).index(name) for name, synset in zip(words[::2], words[1::2], strict=True)}
     has_normals = not any(root.glob("*/points_label"))
     pattern = "{1}/{2}.txt" if has_normals else "{1}/points/{2}.pts"
+    notes: list[str] = []
 
     def entries(split: str) -> list[Entry]:
         index = root / "train_test_split" / f"shuffled_{split}_file_list.json"
-        files = present((root / pattern.format(*entry.split("/")) for entry in json.loads(index.read_bytes())), index)
+        listed = (root / pattern.format(*entry.split("/")) for entry in json.loads(index.read_bytes()))
+        files = present(listed, index, notes)
         owners = [labels[file.relative_to(root).parts[0]] for file in files]
         return [
             Entry(f.stem, label, functools.partial(_load, f, label)) for f, label in zip(files, owners, strict=True)
         ]
 
-    return _source(entries("train") + entries("val"), entries("test"), has_normals)
+    return _source(entries("train") + entries("val"), entries("test"), has_normals, notes)
 
 
-def _source(train: list[Entry], test: list[Entry], has_normals: bool) -> Source:
-    return Source(list(_PARTS), train, test, "y", has_normals, task=SEGMENTATION, part_offsets=_OFFSETS)
+def _source(train: list[Entry], test: list[Entry], has_normals: bool, notes: list[str]) -> Source:
+    return Source(list(_PARTS), train, test, "y", has_normals, task=SEGMENTATION, part_offsets=_OFFSETS, notes=notes)
 
 
 def _load(file: Path, label: int) -> Shape:

@@ -1,4 +1,4 @@
-"""What a data set's parser returns: labelled shapes that are not yet read."""
+"""A data set's parser returns a `Source`: labelled shapes that are not yet read."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from composite_jax.data.shape import Shape
+from composite_jax.data.sources.listing import is_hidden
 from composite_jax.errors import InputError
-from composite_jax.log import logger
 
 CLASSIFICATION, SEGMENTATION = "classification", "segmentation"
 
@@ -57,15 +57,36 @@ class Wanted(NamedTuple):
     task: str = "auto"
 
 
+def task_flag(task: str) -> str:
+    """Returns the flag with which a user states the task."""
+    return f"--config.data.task={task}"
+
+
+def stored_task(has_parts: bool, wanted: Wanted, origin: Path) -> str:
+    """Returns the task for a pack or a TFDS data set, whose array `parts` means segmentation unless told otherwise."""
+    if wanted.task == SEGMENTATION and not has_parts:
+        raise InputError(f"{origin} has no array of parts, which segmentation needs. Pass {task_flag(CLASSIFICATION)}.")
+    return SEGMENTATION if has_parts and wanted.task != CLASSIFICATION else CLASSIFICATION
+
+
+def up_axis_named(name: object, origin: Path) -> str:
+    """Returns `x`, `y` or `z` for a spelling such as `+Z`, and refuses any other direction."""
+    axis = str(name).strip().lower().removeprefix("+")
+    if axis not in ("x", "y", "z"):
+        raise InputError(f"{origin}: up_axis must be x, y or z, not {name!r}. Turn the shapes if up is another way.")
+    return axis
+
+
 def visible(paths: Iterable[Path]) -> list[Path]:
-    """Sorted, and without what file managers leave behind."""
-    return sorted(path for path in paths if not path.name.startswith(".") and path.name != "__MACOSX")
+    """Returns the paths in order, without what file managers leave behind."""
+    return sorted(path for path in paths if not is_hidden(path.name))
 
 
-def locate(root: Path, pattern: str) -> list[Path]:
-    """Matches of `pattern` in `root` or, since archives add a folder or two, in the one folder below that has any."""
+def locate(root: Path, pattern: str, accept: Callable[[Path], bool] = Path.exists) -> list[Path]:
+    """Returns the accepted matches in `root` or, since archives add a folder or two, in the one below that has any."""
     for above in ("", "*/", "*/*/"):
-        matches = visible(path for path in root.glob(above + pattern) if "__MACOSX" not in path.parts)
+        found = [path for path in root.glob(above + pattern) if not any(map(is_hidden, path.relative_to(root).parts))]
+        matches = sorted(filter(accept, found))
         homes = sorted({str(path.parents[pattern.count("/")]) for path in matches})
         if len(homes) > 1:
             raise InputError(f"{root} holds several data sets: pass one of {', '.join(homes)}.")
@@ -74,15 +95,13 @@ def locate(root: Path, pattern: str) -> list[Path]:
     return []
 
 
-def present(files: Iterable[Path], index: Path) -> list[Path]:
-    """Those of the files named in `index` that exist."""
+def present(files: Iterable[Path], index: Path, notes: list[str]) -> list[Path]:
+    """Returns those of the files named in `index` that exist, and adds a note if some do not."""
     listed = list(files)
     found = [file for file in listed if file.is_file()]
     if len(found) < len(listed):
-        logger.warning(
-            "Only %d of the %d shapes in %s are there, so scores are not the benchmark's.",
-            len(found),
-            len(listed),
-            index,
+        notes.append(
+            f"Only {len(found)} of the {len(listed)} shapes in {index.name} are there, "
+            "so scores are not the benchmark's."
         )
     return found

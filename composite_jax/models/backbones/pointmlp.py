@@ -11,6 +11,8 @@ from composite_jax.models.contract import Clouds, Encoding, Level, Search, gathe
 from composite_jax.models.layers.edges import EdgeUnit, max_pool
 from composite_jax.models.layers.units import Unit, identity, relu
 
+_LEAST_SPREAD = 0.01  # Of the features' spread over the whole cloud. An ordinary cloud has ten times as much.
+
 
 class Residual(nn.Module):
     """`[..., C] -> [..., C]`, before the closing ReLU, which the caller may apply after pooling."""
@@ -50,16 +52,22 @@ class Stage(nn.Module):
 
 
 def _spread_of_differences(features: Array, neighbours: Array) -> Array:
-    """Each cloud's unbiased standard deviation `[B]` over all entries of f_j - f_i, from per-point sums."""
+    """Each cloud's unbiased standard deviation `[B]` over all entries of f_j - f_i, from per-point sums.
+
+    In a tiny cloud every neighbour is a repeat. Dividing by that spread of zero would magnify rounding errors until
+    they swamp the whole batch's statistics, so it has a floor.
+    """
     _, centres, k = neighbours.shape
     features = features - features[:, :1]  # Differences stay the same, and less cancels below.
     own = features[:, :centres]
     around = gather_rows(features, neighbours).sum(2)
-    around_squared = gather_rows(jnp.square(features).sum(-1), neighbours).sum((1, 2))
+    lengths = jnp.square(features).sum(-1)
+    around_squared = gather_rows(lengths, neighbours).sum((1, 2))
     total = (around - k * own).sum((1, 2))
     squares = around_squared + (own * (k * own - 2 * around)).sum((1, 2))
     count = centres * k * features.shape[-1]
-    return safe_sqrt((squares - total**2 / count) / (count - 1))
+    floor = _LEAST_SPREAD**2 * lengths.mean(1) / features.shape[-1]
+    return safe_sqrt(jnp.maximum((squares - total**2 / count) / (count - 1), floor))
 
 
 class PointMLP(nn.Module):

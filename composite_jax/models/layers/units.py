@@ -28,13 +28,13 @@ def identity(x: Array) -> Array:
     return x
 
 
-@jax.custom_jvp
 def relu(x: Array) -> Array:
     """ReLU whose gradient reads the output, so that the input need not be kept."""
-    return jnp.maximum(x, 0)
+    return _relu(x)  # Modules hold this as a field, and only a plain function can be pickled.
 
 
-relu.defjvps(lambda tangent, output, _: jnp.where(output > 0, tangent, 0))
+_relu = jax.custom_jvp(lambda x: jnp.maximum(x, 0))
+_relu.defjvps(lambda tangent, output, _: jnp.where(output > 0, tangent, 0))
 
 
 @jax.custom_jvp

@@ -1,0 +1,9 @@
+"""The `evaluate` command."""
+
+import json
+
+from composite_jax.evaluation.evaluate import evaluate
+
+
+def run(workdir: str, data: str | None, rotation: str | None) -> None:
+    print(json.dumps(evaluate(workdir, data, rotation), indent=2))

@@ -1,0 +1,118 @@
+"""`evaluate`: a run's scores on its own test shapes or on other data."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from composite_jax.data.copies import originals
+from composite_jax.data.dataset import Dataset, Role
+from composite_jax.data.loading import DataRequest, load_dataset
+from composite_jax.data.memory import StoredMemory, recall_roles, remember
+from composite_jax.data.splits import Shares
+from composite_jax.errors import InputError
+from composite_jax.evaluation.evaluator import Evaluator, rotation_names
+from composite_jax.evaluation.results import Results, copies_note, score_test
+from composite_jax.inference.trained import open_run
+from composite_jax.log import logger
+from composite_jax.models.build import OwnBackbones, build_network
+from composite_jax.runs.reader import read_memory
+
+
+class _OwnData(NamedTuple):
+    """What a run knows of the data that it was trained on."""
+
+    request: DataRequest
+    digest: str
+    memory: StoredMemory | None
+    shares: Shares
+
+    def roles(self, dataset: Dataset) -> np.ndarray | None:
+        return recall_roles(dataset, self.digest, self.memory, self.shares)
+
+
+def evaluate(
+    workdir: str | os.PathLike,
+    data: str | os.PathLike | None = None,
+    rotations: str | Sequence[str] | None = None,
+    backbones: OwnBackbones = None,
+    frames: int | None = None,
+) -> Results:
+    """Scores a run's best checkpoint on test shapes, by rotation family.
+
+    Args:
+        workdir: the run folder.
+        data: a folder or an archive; by default, the run's own data. Other data without a test split is scored whole,
+            less the shapes that the run was trained on.
+        rotations: any of `none`, `up`, `k90`, `k45` and `so3`; by default, the config's `test.rotations`.
+        backbones: the modules of your own that the run was trained with.
+        frames: how many an SE(3) network takes; by default, the config's `model.se3.test_frames`.
+    """
+    config, info, weights = open_run(workdir)
+    config.model.se3.test_frames = frames or config.model.se3.test_frames
+    names = rotation_names(rotations or config.test.rotations)
+    request = DataRequest.from_settings(config.data).as_in(info)
+    own = _OwnData(request, info.digest, read_memory(workdir), Shares.from_settings(config.data))
+    dataset = load_dataset(request._replace(path=os.fspath(data)) if data else request)
+    chosen, copies = _test_shapes(dataset, own, os.fspath(data or ""))
+
+    network = build_network(config.model, config.data.points, info, backbones)
+    task, test = network.task.adopt(dataset.select(chosen), dataset.info)
+    evaluator = Evaluator(network, info.up, task)
+    results = score_test(evaluator, weights, test, copies, names, config.test.passes).results
+    if note := copies_note(results[names[0]], task.main_score):
+        logger.warning(note)
+    return results
+
+
+def _test_shapes(dataset: Dataset, own: _OwnData, path: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """Returns a mask of the shapes to score, and which of those are copies of training shapes, if that is known.
+
+    `path` is where the user asked for the data, or empty for the run's own.
+    """
+    roles, given = own.roles(dataset), dataset.given_roles
+    if roles is not None:
+        chosen, trained_on = roles == Role.TEST, remember(dataset, roles).fingerprints
+    else:
+        chosen, trained_on = given == given.max(), _training_fingerprints(own)
+    copies = None if trained_on is None else originals(dataset.fingerprints, trained_on) >= 0
+    name, is_whole = path or own.request.path, roles is None and given.max() == Role.TRAIN
+    if is_whole and (not path or (copies is None and _overlap(path, own.request.path))):
+        raise InputError(f"{name} has changed, so its test shapes may have been trained on. Pass new shapes as --data.")
+    if copies is None:
+        logger.warning(
+            f"This run's format has no memory of its training shapes, and they are no longer at {own.request.path}. "
+            f"Any of them in {name} are scored too. Repeat its train command on its own data to add the memory."
+        )
+    elif is_whole and copies.any():
+        if copies.all():
+            raise InputError(f"The run was trained on every shape in {name}. Pass new shapes as --data.")
+        first = dataset.names[copies.argmax()]
+        logger.warning(
+            f"Left out {copies.sum():,} of {len(copies):,} shapes that the run was trained on, such as {first}."
+        )
+        chosen = ~copies
+    if not chosen.any():
+        raise InputError(f"{name} has no test shapes.")
+    return chosen, None if copies is None else copies[chosen]
+
+
+def _training_fingerprints(own: _OwnData) -> np.ndarray | None:
+    """Returns the run's memory of them. A run that has none gets them from its data, if that is still as it was."""
+    if own.memory is not None:
+        return own.memory["fingerprints"]
+    if not own.request.path:  # Nothing is downloaded just for this.
+        return None
+    try:
+        dataset = load_dataset(own.request)
+    except InputError:
+        return None
+    roles = own.roles(dataset)
+    return None if roles is None else remember(dataset, roles).fingerprints
+
+
+def _overlap(first: str, second: str) -> bool:
+    a, b = (Path(path).expanduser().resolve() for path in (first, second))
+    return bool(second) and (a.is_relative_to(b) or b.is_relative_to(a))

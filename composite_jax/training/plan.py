@@ -1,0 +1,101 @@
+"""What a train command will do: its settings, data and splits, which are those of the run that it resumes, if any."""
+
+import dataclasses
+import functools
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from composite_jax.config import chosen_settings, flatten, make_config
+from composite_jax.data.dataset import Dataset, Role
+from composite_jax.data.info import DataInfo
+from composite_jax.data.loading import DataRequest, load_dataset
+from composite_jax.data.memory import recall_roles
+from composite_jax.data.splits import Shares, make_roles, report_copies
+from composite_jax.errors import InputError
+from composite_jax.parallel import cluster
+from composite_jax.runs.reader import read_memory, read_record_if_any
+from composite_jax.runs.record import RunRecord
+from composite_jax.runs.resuming import another_run, resumed_settings
+from composite_jax.runs.writer import check_workdir
+
+
+class Plan(NamedTuple):
+    """The same on every process.
+
+    Attributes:
+        config: the settings to train with.
+        chosen: those of them that the user set.
+        info: what the run knows of its data.
+        roles: the `Role` of each of the data set's shapes.
+        resumes: whether the run exists already.
+    """
+
+    config: ConfigDict
+    chosen: list[str]
+    info: DataInfo
+    dataset: Dataset
+    roles: np.ndarray
+    resumes: bool
+
+    def record(self) -> RunRecord:
+        settings = flatten(self.config)
+        if settings["data.path"]:
+            settings["data.path"] = str(Path(settings["data.path"]).expanduser().resolve())
+        return RunRecord(settings, self.chosen, dataclasses.asdict(self.info))
+
+
+def make_plan(config: ConfigDict, workdir: str) -> Plan:
+    """Loads the data, and refuses a `workdir` that holds another run or the user's own files."""
+    chosen, earlier = chosen_settings(config), _earlier_record(workdir)
+    if earlier:
+        config = make_config(resumed_settings(workdir, earlier, flatten(config), chosen))
+    request, shares = DataRequest.from_settings(config.data), Shares.from_settings(config.data)
+    if earlier:
+        info = DataInfo(**earlier.data)
+        dataset = _load_everywhere(request.as_in(info))
+        roles = cluster.from_leader(lambda: recall_roles(dataset, info.digest, read_memory(workdir), shares))
+        if roles is None:
+            raise another_run(workdir, f"the shapes at data.path={request.path!r} are not the ones it began with")
+        info = dataclasses.replace(info, digest=dataset.info.digest)  # Earlier formats had another kind.
+    else:
+        dataset = _load_everywhere(request)
+        roles = make_roles(dataset, shares)
+        _check_new_run(workdir, request.path, dataset, roles)
+        info = dataclasses.replace(dataset.info, scalar_scales=dataset.select(roles == Role.TRAIN).scalar_scales())
+    report_copies(dataset, roles)
+    return Plan(config, chosen, info, dataset, roles, earlier is not None)
+
+
+def _earlier_record(workdir: str) -> RunRecord | None:
+    def as_text() -> str | None:
+        check_workdir(Path(workdir), workdir)
+        record = read_record_if_any(workdir)
+        return record and json.dumps(dataclasses.asdict(record))  # type: ignore[return-value]
+
+    text = cluster.from_leader(as_text)
+    if text is None:
+        return None
+    fields = json.loads(text)
+    return RunRecord(**fields | {"settings": flatten(fields["settings"])})
+
+
+def _load_everywhere(request: DataRequest) -> Dataset:
+    """Loads on the leader first, so that the others find the cache ready if they share it."""
+    load = functools.cache(lambda: load_dataset(request, verify=cluster.is_leader()))
+    if cluster.from_leader(lambda: load().info.digest) != load().info.digest:
+        raise InputError(f"{request.path} holds other shapes here than on the machine of process 0.")
+    return load()
+
+
+def _check_new_run(workdir: str, path: str, dataset: Dataset, roles: np.ndarray) -> None:
+    if Role.TRAIN not in roles:
+        raise InputError(f"{path} has no usable training shapes.")
+    folder, data = Path(workdir).resolve(), Path(path).expanduser().resolve()
+    # Run folders are never read as data, so these shapes would vanish from it.
+    if not data.is_relative_to(folder) and any(name.startswith(f"{folder}{os.sep}") for name in dataset.names):
+        raise InputError(f"{workdir} holds shapes of the data set. Use a new --workdir.")
