@@ -1,6 +1,8 @@
-"""Your own shapes, in any pose. The task follows from the labels: classes, or parts for each point.
+"""Your own shapes, in any pose. They may have a class each, or a segment label for each point.
 
 python -m composite_jax.main --config=configs/custom.py --config.data.path=FOLDER
+
+If they have both, say which to learn with --config.data.task. docs/your-data.md has the folder layouts.
 """
 
 from ml_collections import ConfigDict

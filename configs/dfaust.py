@@ -1,4 +1,4 @@
-"""DFAUST body parts, with the SE(3) segmenter. Published: 90.8 mIoU, which is `pooled_miou` here. Not measured here.
+"""DFAUST's bodies, segmented by the SE(3) network. Published: 90.8 mIoU, our `pooled_miou`. Not measured here.
 
 python -m composite_jax.main --config=configs/dfaust.py --config.data.path=FOLDER
 """

@@ -1,9 +1,9 @@
-"""ModelNet40, with the composite paper's model and recipe. Published: 93.6% (93.0% regular, 90.6% invariant).
+"""ModelNet40, with the composite paper's model and recipe.
 
     python -m composite_jax.main --config=configs/modelnet40.py
     python -m composite_jax.main --config=configs/modelnet40.py:small
 
-docs/results.md has what was measured here.
+docs/results.md has the published figures, and what was measured here.
 """
 
 from ml_collections import ConfigDict

@@ -1,4 +1,4 @@
-"""SHREC 2025 protein surfaces. Published: 89.2%, on a split that shares PDB entries. Not measured here.
+"""SHREC 2025 protein surfaces. Published: 89.2%, on a split with related proteins on both sides. Not measured here.
 
 python -m composite_jax.main --config=configs/protein.py:potentials --config.data.path=FOLDER
 """

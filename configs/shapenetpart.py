@@ -1,4 +1,4 @@
-"""ShapeNetPart, with the composite's decoders. The paper has only frozen backbones, which the variant `frozen` takes.
+"""ShapeNetPart, segmented by the composite. The paper keeps pretrained backbones fixed, as the variant `frozen` does.
 
     python -m composite_jax.main --config=configs/shapenetpart.py
 
