@@ -43,7 +43,8 @@ def scores(model: Predictor, test: Split) -> dict[str | int, dict]:
 def cost(model: Predictor, test: Split, repeats: int = 7) -> dict[str, float]:
     """The default head's time over the plain composite's, for the network alone and for `predict` from arrays."""
     test, plain = test.thinned(800), Predictor(model.network, Weights(model.weights.variables), model.info)
-    networks = {one: Inference(lambda _, batch, fn=one.as_function(): fn(batch)) for one in (model, plain)}
+    functions = {one: one.as_function() for one in (model, plain)}
+    networks = {one: Inference(lambda _, batch, fn=fn: fn(batch)) for one, fn in functions.items()}
     ratios = {}
     for family in ("none", "so3"):
         rotations = sample_rotations((len(test), 1), family, model.info.up)[:, 0]

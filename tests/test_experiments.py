@@ -46,10 +46,9 @@ def test_every_row_is_a_valid_config_and_differs_from_the_others(table, small, t
             whole = dataclasses.replace(runner, small=False).config(row, 0)
             assert all(name.endswith(("small", "small_segmenter")) for name in backbones(config))
             assert len(backbones(config)) == len(backbones(whole)) and config.augment.rotation == whole.augment.rotation
-    # Sizes of one backbone all shrink to the same small one.
-    sizes = {
-        re.sub(r"pointgpt_[sbl]|pointmlp(_elite)?", "", repr(row._replace(label="", published={}))) for row in rows
-    }
+    # A backbone's sizes, each with its own number of epochs, all shrink to one small run.
+    size = r"pointgpt_[sbl]|pointmlp(_elite)?|'train.epochs': \d+"
+    sizes = {re.sub(size, "", repr(row._replace(label="", published={}))) for row in rows}
     assert len(seen) == len(sizes if small else rows)
 
 

@@ -25,6 +25,8 @@ def run(workdir: str, paths: list[str], output: Path | None, head: str, category
 
 
 def _write_classes(model: Predictor, inputs: Inputs, output: Path | None, head: str, category: str | None) -> None:
+    if category is not None:
+        raise InputError("--category is for runs that label segments. This one finds the class itself.")
     predictions = model.predict_each(inputs.files, head)
     with csv_writer(output, CLASS_COLUMNS) as writer:
         for file, (chances, unfamiliar, _) in inputs.usable(predictions):

@@ -107,7 +107,7 @@ def _attempt(entry: Entry, source: Source, preprocessor: Preprocessor) -> tuple[
         low, high = source.part_offsets[entry.label : entry.label + 2]
         labelled = segments[segments != UNLABELLED]
         if labelled.min() < low or labelled.max() >= high:
-            raise InputError(f"{entry.name} has part labels outside its class's range, {low} to {high - 1}.")
+            raise InputError(f"{entry.name} has segment labels outside its class's range, {low} to {high - 1}.")
     return preprocessed.values, _Summary(fingerprint(shape), *_checksums(shape, preprocessor), preprocessed.dropped)
 
 

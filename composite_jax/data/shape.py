@@ -37,13 +37,13 @@ class Shape:
     face_origins: np.ndarray | None = None
 
     def take(self, rows: np.ndarray | slice) -> "Shape":
-        """The cloud of the given rows."""
+        """Returns the cloud of the given rows."""
         normals, parts = (None if values is None else values[rows] for values in (self.normals, self.parts))
         return Shape(self.points[rows], None, normals, {name: v[rows] for name, v in self.scalars.items()}, parts)
 
 
 def shape_from_array(array: ArrayLike) -> Shape:
-    """The cloud of an array `[N, 3]`, or `[N, 6]` with normals."""
+    """Returns the cloud of an array `[N, 3]`, or `[N, 6]` with normals."""
     table = _numbers(array, "a cloud").astype(np.float64, copy=False)
     if table.ndim != 2 or table.shape[1] not in (3, 6):
         raise InputError(f"a cloud must have shape [N, 3] or [N, 6], not {list(table.shape)}")
@@ -51,7 +51,7 @@ def shape_from_array(array: ArrayLike) -> Shape:
 
 
 def with_arrays(shape: Shape) -> Shape:
-    """The shape with each field as a NumPy array of numbers: float64 points, and int64 faces `[F, 3]` or None."""
+    """Returns the shape with each field as a NumPy array of numbers: float64 points, and int64 faces `[F, 3]` or None."""
     points = _numbers(shape.points, "its points").astype(np.float64, copy=False)
     if points.size == 0:
         raise InputError("holds no points")

@@ -47,7 +47,7 @@ def held_out(labels: np.ndarray, groups: Sequence[str], among: np.ndarray, fract
     if not len(rows):
         return rows
     labels = labels[rows]
-    numbers = np.unique([groups[row] or f"#{index}" for index, row in enumerate(rows)], return_inverse=True)[1]
+    numbers = np.unique([groups[row] or f"#{index}" for index, row in enumerate(rows.tolist())], return_inverse=True)[1]
     members = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])
     sizes = np.bincount(labels)
     taken, chosen = np.zeros_like(sizes), np.zeros(len(labels), bool)

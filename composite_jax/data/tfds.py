@@ -2,9 +2,11 @@
 
 import functools
 import os
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 import numpy as np
 import tensorflow_datasets as tfds
 
@@ -33,8 +35,11 @@ class CompositeShapes(tfds.core.GeneratorBasedBuilder):
     ) -> None:
         """`name`, `path` and `task` are a config's `data` settings. `options`, such as `data_dir`, go to TFDS."""
         self._dataset = load_dataset(DataRequest(name, os.fspath(path), Preprocessor(points, "auto", scalars), task))
-        # The digest keeps TFDS from reusing what it prepared from other files.
-        config = tfds.core.BuilderConfig(name="_".join([name, str(points), *scalars, self._dataset.info.digest[:8]]))
+        # This keeps TFDS from reusing what it prepared from other files, or with other preprocessing.
+        contents = zlib.crc32(self._dataset.categories.tobytes(), zlib.crc32(repr(self._dataset.info).encode()))
+        for column in jax.tree.leaves(self._dataset.columns.per_point):
+            contents = zlib.crc32(column, contents)
+        config = tfds.core.BuilderConfig(name="_".join([name, str(points), *scalars, f"{contents:08x}"]))
         super().__init__(config=config, file_format="array_record", **options)
 
     def download_and_prepare(self, **options: Any) -> None:

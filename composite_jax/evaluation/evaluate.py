@@ -73,10 +73,8 @@ def _test_shapes(dataset: Dataset, own: _OwnData, path: str) -> tuple[np.ndarray
     `path` is where the user asked for the data, or empty for the run's own.
     """
     roles, given = own.roles(dataset), dataset.given_roles
-    if roles is not None:
-        chosen, trained_on = roles == Role.TEST, remember(dataset, roles).fingerprints
-    else:
-        chosen, trained_on = given == given.max(), _training_fingerprints(own)
+    chosen = given == given.max() if roles is None else roles == Role.TEST
+    trained_on = _training_fingerprints(own) if roles is None else remember(dataset, roles).fingerprints
     copies = None if trained_on is None else originals(dataset.fingerprints, trained_on) >= 0
     name, is_whole = path or own.request.path, roles is None and given.max() == Role.TRAIN
     if is_whole and (not path or (copies is None and _overlap(path, own.request.path))):

@@ -27,12 +27,17 @@ def test_rotation_costs_the_default_head_nothing_and_the_regular_head_much(model
 
 def test_unfamiliar_poses_are_found_and_undone(model):
     upright, turned = model.poses(UPRIGHT), model.poses(TURNED)
-    assert upright.unfamiliar.mean() < 0.35 and turned.unfamiliar.mean() > 0.7
+    assert upright.unfamiliar.mean() < 0.25 and turned.unfamiliar.mean() > 0.7
     assert (upright.rotations[~upright.unfamiliar] == np.eye(3)).all()
     rods = turned.unfamiliar & (LABELS == 2)
     heights = [np.ptp(cloud[rods][..., 2], axis=1) for cloud in (TURNED @ turned.rotations.mT, UPRIGHT, TURNED)]
     np.testing.assert_allclose(heights[0], heights[1], rtol=0.1)
     assert np.abs(heights[2] / heights[1] - 1).max() > 0.3
+
+
+@pytest.mark.xfail(strict=True, reason="a pose scorer that has seen a few dozen shapes doubts too many upright ones")
+def test_few_upright_shapes_are_re_posed_after_training_on_a_few_dozen(model):
+    assert model.poses(UPRIGHT).unfamiliar.mean() < 0.08
 
 
 def test_predict_names_an_unfamiliar_pose_and_keeps_its_columns(model, tmp_path, caplog, capsys):
@@ -82,6 +87,14 @@ def test_a_few_validation_shapes_do_not_raise_the_threshold():
 def test_calibration_error_by_hand():
     confidence, right = np.array([0.9, 0.9, 0.5, 0.5, 1.0]), np.array([True, False, True, True, True])
     assert calibration_error(confidence, right) == pytest.approx((0.8 + 1.0) / 5)
+
+
+@pytest.mark.slow
+def test_few_upright_shapes_are_re_posed(tmp_path):
+    """3% are doubted. With 120 shapes to set that threshold and 300 to test it, 8% is three deviations more."""
+    pack = write_pack(tmp_path / "pack", sizes=[("train", 600), ("test", 300)])
+    results = cj.train(tiny_config(pack, train__epochs=2), tmp_path / "run", TINY).results
+    assert results["none"]["unfamiliar_poses"] < 0.08 and results["so3"]["unfamiliar_poses"] > 0.7
 
 
 @pytest.mark.slow

@@ -111,6 +111,8 @@ def test_duplicates_are_same_rescaled_or_mirrored(tmp_path, capsys):
         "symmetric.off": w.off(),
         "symmetric_mirror.off": w.off(w.VERTICES * [-1, 1, 1] @ rotation(2).T),
     }
+    # With more shapes than are compared with each, the descriptors have to find the pairs.
+    shapes |= {f"other_{n}.off": w.off(w.VERTICES * [1, 1.3 + 0.4 * (n % 4), 1.5 + n // 4]) for n in range(16)}
     for name, contents in shapes.items():
         w.write(tmp_path / name, contents)
     assert main(["duplicates", str(tmp_path)]) == 0

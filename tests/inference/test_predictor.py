@@ -1,8 +1,12 @@
+import pickle
+
 import numpy as np
 import pytest
+import trimesh
 
 import composite_jax as cj
-from tests.support import CLASSES, blob, rotation
+from tests.data import writers as w
+from tests.support import CLASSES, TINY, blob, rotation
 
 CLOUDS = np.stack([blob(seed, 200, axes) for seed, axes in enumerate(CLASSES.values())])
 
@@ -44,6 +48,8 @@ def test_few_points_give_a_warning(model, caplog):
         (np.zeros((2, 3, 100)), r"Cloud 0.*\[3, 100\]"),
         ([blob(0), np.ones((99, 3))], "Cloud 1.*no extent"),
         ("no.off", "no.off"),
+        (None, "not None"),
+        (cj.Shape(w.VERTICES, np.array(w.POLYGONS[2:])), "must be triangles"),
     ],
 )
 def test_bad_input_is_named(model, clouds, message):
@@ -54,3 +60,17 @@ def test_bad_input_is_named(model, clouds, message):
 def test_an_unknown_head_lists_the_known_ones(model):
     with pytest.raises(cj.InputError, match="'joint', 'regular', 'invariant'"):
         model.predict(CLOUDS, head="both")
+
+
+def test_a_trimesh_is_answered_as_its_file_is(model, tmp_path):
+    mesh = trimesh.Trimesh(w.stretched(0), w.TRIANGLES)
+    expected = model.predict(w.write(tmp_path / "mesh.off", w.off(mesh.vertices, mesh.faces)))
+    np.testing.assert_allclose(model.predict(mesh), expected, atol=1e-6)
+
+
+def test_a_model_can_be_sent_to_a_worker_and_predicts_in_silence(run, caplog):
+    caplog.set_level("INFO", "composite_jax")
+    model, cloud = cj.load(run.workdir, TINY), blob(0, 7777, CLASSES["rod"])
+    expected = model.predict(cloud, "joint")
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(cloud, "joint"), expected)
+    assert not caplog.text

@@ -1,9 +1,12 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax.traverse_util import flatten_dict
 
 import composite_jax as cj
 from composite_jax import geometry, models, testing
+from composite_jax.data.preprocess import Preprocessor
 from experiments.blank_step import blank_network
 from tests.support import TINY, blob, golden, parameter_count, rotation
 
@@ -73,6 +76,34 @@ def test_the_joint_head_hears_both_branches_and_each_own_head_one(fusion):
     joint, own = jax.jit(lambda: (slopes("joint"), slopes("regular")))()
     assert joint["regular"][0].any() and joint["invariant"][0].any() and not joint["regular"][1].any()
     assert own["regular"].any() and not own["invariant"].any()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "pointmlp_small",
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("ri_small", "dgcnn_small", "riconvpp", "pointbert_small", "pointgpt_small", "se3_small")
+        ),
+    ],
+)
+def test_a_tiny_cloud_does_not_swamp_its_batchs_statistics(name):
+    def variances(counts):
+        clouds = [Preprocessor(512)(cj.Shape(blob(seed, n).astype(float))).values for seed, n in enumerate(counts)]
+        changed = apply(*(np.stack([cloud[field] for cloud in clouds]) for field in range(2)))
+        return np.array([values.mean() for path, values in flatten_dict(changed).items() if path[-1] == "var"])
+
+    @jax.jit
+    def apply(points, normals):
+        module = models.Composite(models.Head(3), models.BACKBONES[name]())
+        blank = module.init(KEY, points, normals)
+        blank["batch_stats"] = jax.tree.map(jnp.zeros_like, blank["batch_stats"])
+        keys = {"dropout": KEY, "frames": KEY}
+        return module.apply(blank, points, normals, train=True, mutable=["batch_stats"], rngs=keys)[1]
+
+    ratios = variances([600] * 6 + [16, 30]) / variances([600] * 8)
+    assert len(ratios) > 1 and ratios.max() < 10
 
 
 @pytest.mark.torch

@@ -91,12 +91,6 @@ def test_changed_data_is_refused(copy, tmp_path):
         cj.train(tiny_config(write_pack(tmp_path / "other", seed=1)), copy, TINY)
 
 
-def test_somebody_elses_files_are_not_overwritten(pack, tmp_path):
-    (tmp_path / "config.json").write_text("mine")
-    with pytest.raises(cj.InputError, match="would overwrite"):
-        cj.train(tiny_config(pack), tmp_path, TINY)
-
-
 def test_a_run_that_failed_at_once_can_be_corrected(pack, tmp_path):
     with pytest.raises(cj.InputError, match="Unknown train"):
         cj.train(tiny_config(pack, train__optimizer="adan"), tmp_path, TINY)

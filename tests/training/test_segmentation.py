@@ -4,6 +4,8 @@ import pytest
 
 import composite_jax as cj
 from composite_jax import models
+from composite_jax.data.example import Example, PointValues
+from composite_jax.tasks import Segmentation
 from composite_jax.tasks.metrics import segmentation_scores
 from tests.support import CLASSES, TINY, blob, tiny_config, write_pack
 
@@ -23,6 +25,15 @@ def test_scores_by_hand():
     })  # fmt: skip
 
 
+def test_unlabelled_points_count_in_neither_loss_nor_scores():
+    task, logits = Segmentation(("a",), (0, 2), (0, 1), False), np.float32([[[2, 0], [1, 0], [0, 3], [9, 0]]])
+    some, only = (Example(PointValues(None, None, segments=np.array([row]))) for row in ([0, 1, 1, -1], [0, 1, 1]))
+    assert task.loss(logits, some, 0.2) == pytest.approx(task.loss(logits[:, :3], only, 0.2))
+    scores = segmentation_scores(task.targets(some), logits.argmax(2), np.array([0]), [0, 2], ["a"])
+    assert task.accuracy(logits, some) == pytest.approx(2 / 3) and scores["accuracy"] == pytest.approx(2 / 3)
+    assert scores["instance_miou"] == 0.5
+
+
 def test_logits_come_back_in_the_order_of_the_input():
     module, points = models.Composite(models.Head(3), TINY["tiny_regular"], decoder_width=8), blob(0, 64)[None]
     order = np.r_[0, np.random.default_rng(0).permutation(np.arange(1, 64))]
@@ -31,9 +42,13 @@ def test_logits_come_back_in_the_order_of_the_input():
     assert np.abs(logits(points[:, order]) - logits(points)).max() > 1e-4
 
 
+FLIPS = pytest.mark.xfail(strict=True, reason="after a few dozen shapes, the pose scorer turns upright ones over")
+
+
 @pytest.mark.slow
-def test_a_run_labels_every_input_point_with_the_users_labels(tmp_path):
-    sizes = ("train", 180), ("test", 60)  # These shapes look alike upside down, so one flip would cost a whole shape.
+@pytest.mark.parametrize("shapes", [pytest.param(36, marks=FLIPS), 180])
+def test_a_run_labels_every_input_point_with_the_users_labels(tmp_path, shapes):
+    sizes = ("train", shapes), ("test", shapes // 3)
     pack = write_pack(tmp_path / "pack", sizes=sizes, parts=lambda points, _: np.where(points[..., 2] > 0, 700, 3))
     run = cj.train(tiny_config(pack), tmp_path / "run", TINY)
     assert run.results["none"]["instance_miou"] > 0.8 and "instance_miou" in str(run)

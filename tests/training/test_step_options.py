@@ -4,6 +4,7 @@ import chex
 import jax
 import numpy as np
 import pytest
+from jax.extend.core.primitives import dot_general_p
 
 import composite_jax as cj
 from composite_jax.data.example import Example, PointValues, ShapeValues
@@ -61,7 +62,27 @@ def test_bfloat16_reaches_the_layers_and_spares_geometry_and_statistics():
 
     (none, exact, total), (halved, still_exact, _) = products(), products(train__precision="bfloat16")
     assert none == 0 and still_exact == exact > 0 and halved == total - exact
-    assert update(make_step(train__precision="bfloat16"))[1] == pytest.approx(update(make_step())[1], abs=0.03)
+
+
+@pytest.mark.slow
+def test_training_survives_the_rounding_of_bfloat16(monkeypatch):
+    """A CPU ignores the request, so here the factors are rounded as an accelerator rounds them."""
+
+    def rounded(*factors, precision, **options):
+        if precision == jax.lax.DotAlgorithmPreset.BF16_BF16_F32:
+            factors = [jax.lax.reduce_precision(factor, 8, 7) for factor in factors]
+        return bind(*factors, precision=precision, **options)
+
+    def losses(**changes):
+        step = make_step(**changes)
+        batches = jax.tree.map(lambda values: np.stack([values] * 30), BATCH)
+        return jax.jit(step.repeat)(jax.jit(step.init)(KEY, BATCH), batches, np.int32(30), KEY)[1]["loss"]
+
+    exact, bind = losses(), dot_general_p.bind
+    monkeypatch.setattr(dot_general_p, "bind", rounded)
+    halved = losses(train__precision="bfloat16")
+    assert 1e-4 < abs(halved[0] - exact[0]) < 0.03 and halved[-10:].mean() < 0.9 * halved[0]
+    assert halved[-10:].mean() == pytest.approx(exact[-10:].mean(), rel=0.03)
 
 
 def test_a_batch_that_does_not_divide_or_fit_names_the_setting(pack, tmp_path, monkeypatch):

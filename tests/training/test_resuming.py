@@ -1,0 +1,40 @@
+"""A later version's defaults and recipes never alter a run."""
+
+import pytest
+
+import composite_jax as cj
+from composite_jax import config, recipes
+from composite_jax.runs.migrations import migrate
+from composite_jax.runs.record import RunRecord
+from composite_jax.runs.resuming import resumed_settings
+
+
+def demo(**overrides):
+    """The settings and the chosen keys of a command."""
+    settings = cj.load_config("demo")
+    settings.train.update(overrides)
+    return config.flatten(settings), config.chosen_settings(settings)
+
+
+@pytest.fixture(params=["format 3", "format 2"])
+def earlier(request, monkeypatch):
+    """A run with a chosen batch size, after which a recipe and a default have changed."""
+    settings, chosen = demo(batch_size=8)
+    if request.param == "format 2":
+        description, settings = migrate({"format_version": 2, "data": {"part_offsets": []}}, settings)
+        chosen = description["chosen"]
+    monkeypatch.setitem(recipes.SMALL, "train.learning_rate", 0.5)
+    monkeypatch.setitem(config._DEFAULTS["train"], "clip_norm", 7.0)
+    return RunRecord(settings, chosen, {"task": "classification"})
+
+
+def test_the_same_command_goes_on_with_the_runs_own_settings(earlier):
+    asked, chosen = demo(batch_size=8)
+    assert (asked["train.learning_rate"], asked["train.clip_norm"]) == (0.5, 7.0)
+    assert resumed_settings("run", earlier, asked, chosen) == earlier.settings
+
+
+@pytest.mark.parametrize(("overrides", "key"), [({}, "batch_size"), ({"batch_size": 8, "clip_norm": 1.0}, "clip_norm")])
+def test_another_command_is_refused(earlier, overrides, key):
+    with pytest.raises(cj.InputError, match=f"holds another run: train.{key} was"):
+        resumed_settings("run", earlier, *demo(**overrides))
