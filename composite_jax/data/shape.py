@@ -51,7 +51,7 @@ def shape_from_array(array: ArrayLike) -> Shape:
 
 
 def with_arrays(shape: Shape) -> Shape:
-    """Returns the shape with each field as a NumPy array of numbers: float64 points, and int64 faces `[F, 3]` or None."""
+    """Returns the shape with each field as an array of numbers: float64 points, and int64 faces `[F, 3]` or None."""
     points = _numbers(shape.points, "its points").astype(np.float64, copy=False)
     if points.size == 0:
         raise InputError("holds no points")

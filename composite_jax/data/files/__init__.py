@@ -36,12 +36,17 @@ _IGES_SUFFIXES = (".iges", ".igs")
 
 
 def is_shape_name(path: Path) -> bool:
-    """Whether the file's name is that of a readable format, gzipped or not."""
-    return without_gzip(path).suffix.lower() in READERS
+    """Returns whether the file's name is that of a readable format, gzipped or not."""
+    return shape_suffix(path) in READERS
+
+
+def shape_suffix(path: Path) -> str:
+    """Returns the ending that gives the file's format, in lower case: `.obj` for `a.OBJ` and for `a.obj.gz`."""
+    return without_gzip(path).suffix.lower()
 
 
 def shape_stem(path: Path) -> str:
-    """The file's name without its ending, such as `.obj` or `.obj.gz`."""
+    """Returns the file's name without its ending, such as `.obj` or `.obj.gz`."""
     return without_gzip(path).stem
 
 
@@ -74,7 +79,7 @@ def read_rows(path: str | os.PathLike) -> Shape:
 
 
 def as_shape(thing: object) -> Shape:
-    """Every point of a path, a `Shape`, a trimesh object, or an array `[N, 3]` or `[N, 6]`, without `checked`."""
+    """Returns every point of a path, a `Shape`, a trimesh object, or an array `[N, 3]` or `[N, 6]`, unchecked."""
     if isinstance(thing, str | os.PathLike):
         return read_rows(thing)
     if isinstance(thing, Shape):
@@ -94,7 +99,7 @@ def as_shape(thing: object) -> Shape:
 
 
 def _reader(path: Path) -> Callable[[ShapeFile], Shape]:
-    suffix, is_file = without_gzip(path).suffix.lower(), stat.S_ISREG(path.stat().st_mode)
+    suffix, is_file = shape_suffix(path), stat.S_ISREG(path.stat().st_mode)
     if suffix in _IGES_SUFFIXES:
         raise InputError("is IGES, which is not read; export it as STEP or STL")
     if suffix not in READERS or not is_file:

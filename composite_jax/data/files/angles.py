@@ -11,17 +11,18 @@ _ANGLE_WORD = re.compile(
     r"(?<![a-z])(lon|long|lng|longitude|lat|latitude|az|azimuth|bearing|zenith|theta|phi|angle|deg|degrees?|rad|radians)"
     r"(?![a-z])|°"
 )
+_CAMEL_HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
 _REMEDY = "convert them to x, y and z in one unit of length"
 
 
 def check_not_angle_names(names: Iterable[str]) -> None:
     """Refuses columns whose names or units are those of angles."""
-    if angles := [name for name in names if _ANGLE_WORD.search(name.lower())]:
+    if angles := [name for name in names if _ANGLE_WORD.search(_CAMEL_HUMP.sub(" ", name).lower())]:
         raise InputError(f"has angles, not lengths, as coordinates ({', '.join(angles)}); {_REMEDY}")
 
 
 def degrees_error() -> InputError:
-    """The refusal of longitudes and latitudes."""
+    """Returns the refusal of longitudes and latitudes."""
     return InputError(f"has longitude and latitude in degrees, not lengths, as coordinates; {_REMEDY}")
 
 

@@ -1,15 +1,16 @@
 """NumPy's NPY and NPZ."""
 
 import dataclasses
-import math
 import zipfile
 from pathlib import Path
 
 import numpy as np
 
+from composite_jax.data.files.angles import check_not_angle_names
+from composite_jax.data.files.array_headers import ArrayHeader, npy_header, npz_headers
 from composite_jax.data.files.columns import coordinate_names, shape_from_columns
 from composite_jax.data.files.counts import surplus_error
-from composite_jax.data.files.limits import ArrayHeader, check_npz, check_points, npy_header, npz_headers
+from composite_jax.data.files.limits import check_points, check_unpacked
 from composite_jax.data.files.opening import ShapeFile
 from composite_jax.data.files.polygons import with_polygons
 from composite_jax.data.files.unnamed import MOST_COLUMNS, name_columns
@@ -34,17 +35,17 @@ def read_numpy(file: ShapeFile) -> Shape:
 def _load_npy(path: Path) -> np.ndarray:
     with path.open("rb") as stream:
         try:
-            shape, dtype = npy_header(stream)
+            header = npy_header(stream)
         except ValueError as error:
             raise InputError(_NO_PLAIN_ARRAY) from error
-        surplus = path.stat().st_size - stream.tell() - math.prod(shape) * dtype.itemsize
-    if dtype.hasobject:
+        surplus = path.stat().st_size - stream.tell() - header.stored_bytes
+    if header.dtype.hasobject:
         raise InputError(_NO_PLAIN_ARRAY)
     if surplus < 0:
         raise InputError("is cut short: it is shorter than its header says")
     if surplus > 0:
         raise surplus_error(surplus, "bytes")
-    check_points(max(shape, default=0))
+    check_points(max(header.shape, default=0))
     return np.load(path)
 
 
@@ -59,12 +60,14 @@ def _read_npz(file: ShapeFile) -> Shape:
     faces, normals = named("faces", "triangles"), named("normals")
     in_columns = {"x", "y", "z"} <= set(by_lower_case) or (points is None and coordinate_names(list(headers)))
     if points is None and not in_columns:
+        check_not_angle_names(headers)
         raise InputError(f"has the arrays {', '.join(headers)}; name the coordinates 'points'")
     tables = [name for name in (points, faces, normals) if name]
     if any(headers[name].dtype.hasobject for name in tables):
         raise InputError(_NO_PLAIN_ARRAY)
     lists = [name for name, header in headers.items() if _is_list_of_numbers(header) and name not in tables]
-    check_npz(file.path, tables + lists, file.disk_bytes)
+    check_points(max((size for name in tables + lists for size in headers[name].shape), default=0))
+    check_unpacked(sum(headers[name].widened_bytes for name in tables + lists), file.disk_bytes)
     with np.load(file.path) as stored:
         arrays = {name: stored[name] for name in tables}
         values = {name: stored[name].ravel() for name in lists}

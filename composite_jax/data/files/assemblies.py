@@ -18,7 +18,7 @@ class Placement(NamedTuple):
 
 
 def assemble(placements: Sequence[Placement]) -> Shape:
-    """One mesh of all parts that have faces or, if none has, one cloud."""
+    """Returns one mesh of all parts that have faces or, if none has, one cloud."""
     parts = [part for part in placements if len(part.faces)] or placements
     if not parts:
         raise InputError("holds no triangles or points")
@@ -35,7 +35,7 @@ def assemble(placements: Sequence[Placement]) -> Shape:
 
 
 def shape_from_scene(scene: Any) -> Shape:
-    """The meshes or clouds of a `trimesh.Scene`, each in its place. Lines are left out."""
+    """Returns the meshes or clouds of a `trimesh.Scene`, each in its place. Lines are left out."""
     placements = []
     for node in scene.graph.nodes_geometry:
         matrix, name = scene.graph[node]

@@ -18,7 +18,7 @@ def check_count(claimed: int, present: int, what: str) -> None:
 
 
 def surplus_error(amount: int, what: str) -> InputError:
-    """The refusal of a file that goes on after the end that its header gives."""
+    """Returns the refusal of a file that goes on after the end that its header gives."""
     return InputError(f"is longer than its header says, by {amount:,} {what}, so the header is wrong; export it again")
 
 

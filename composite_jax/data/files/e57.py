@@ -72,7 +72,7 @@ def _scan(fields: dict[str, np.ndarray], header: Any) -> Shape:
 
 
 def _pose(scan: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The rotation `[3, 3]` and translation `[3]`. pye57 takes their numbers in file order, which writers vary."""
+    """Returns the rotation `[3, 3]` and translation `[3]`. pye57 takes their numbers in file order, which varies."""
 
     def numbers(part: str, names: str) -> list[float]:
         is_given = scan.isDefined("pose") and scan["pose"].isDefined(part)

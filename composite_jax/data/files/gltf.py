@@ -18,6 +18,7 @@ from composite_jax.errors import InputError, UnavailableError, optional_import
 
 _VALUES = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT2": 4, "MAT3": 9, "MAT4": 16}
 _TRIANGLE_STRIP, _TRIANGLE_FAN = 5, 6
+_KEPT_KEYS = ("scene", "scenes", "nodes", "accessors", "bufferViews")
 _GEOMETRY_EXTENSIONS = ("draco", "meshopt", "instancing")
 
 
@@ -27,7 +28,7 @@ def read_gltf(file: ShapeFile) -> Shape:
 
 
 def shape_from_gltf(data: bytes, folder: Path, disk_bytes: int) -> Shape:
-    """The default scene of a glTF or GLB file's bytes. Further buffers may come from `folder` and from nowhere else."""
+    """Returns the default scene of a glTF or GLB file's bytes. Further buffers may come only from `folder`."""
     trimesh = optional_import("trimesh", "cad")
     tree, embedded = _split(data)
     if not str(tree["asset"]["version"]).startswith("2"):
@@ -38,7 +39,7 @@ def shape_from_gltf(data: bytes, folder: Path, disk_bytes: int) -> Shape:
     buffers, beside_bytes = _buffers(tree, embedded, folder)
     _check_sizes(tree, disk_bytes + beside_bytes)
     # trimesh is given the geometry alone, and can reach no file but these buffers.
-    geometry = {key: tree[key] for key in ("scene", "scenes", "nodes", "accessors", "bufferViews") if key in tree}
+    geometry = {key: value for key, value in tree.items() if key in _KEPT_KEYS}
     geometry["meshes"] = [{"primitives": list(map(_bare, mesh["primitives"]))} for mesh in tree["meshes"]]
     geometry["buffers"] = [{"uri": str(number)} for number in range(len(buffers))]
     scene = trimesh.load_scene(
@@ -51,7 +52,7 @@ def shape_from_gltf(data: bytes, folder: Path, disk_bytes: int) -> Shape:
 
 
 def _split(data: bytes) -> tuple[dict[str, Any], bytes]:
-    """The description, and a GLB file's own buffer."""
+    """Returns the description, and a GLB file's own buffer."""
     if not data.startswith(b"glTF"):
         return json.loads(data), b""
     version, length, text_length = struct.unpack_from("<III", data, 4)
@@ -67,7 +68,7 @@ def _bare(primitive: dict[str, Any]) -> dict[str, Any]:
 
 
 def _accessors(tree: dict[str, Any], primitive: dict[str, Any]) -> list[dict[str, Any]]:
-    """The descriptions of a primitive's positions and, if it has them, its indices."""
+    """Returns the descriptions of a primitive's positions and, if it has them, its indices."""
     numbers = (primitive["attributes"]["POSITION"], primitive.get("indices"))
     return [tree["accessors"][number] for number in numbers if number is not None]
 
@@ -92,8 +93,9 @@ def _check_features(tree: dict[str, Any]) -> None:
 
 
 def _buffers(tree: dict[str, Any], embedded: bytes, folder: Path) -> tuple[list[bytes], int]:
-    """Each buffer's contents, and the size of those that are files of their own."""
-    buffers, beside = [], {}
+    """Returns each buffer's contents, and the size of those that are files of their own."""
+    buffers: list[bytes] = []
+    beside: dict[Path, bytes] = {}
     for description in tree.get("buffers", ()):
         uri = description.get("uri")
         if uri is None:

@@ -72,8 +72,13 @@ def _check_chunk_count(file: ShapeFile, header: Any) -> None:
     size = file.path.stat().st_size
     # A writer that cannot seek leaves -1 here, and gives the table's place at the end.
     table = _number_at(file, size - 8, "q") if table == -1 else table
-    if table > header.offset_to_point_data:
-        check_count(_number_at(file, table + 4, "I"), size // header.point_format.size + 1, "chunks")
+    if table <= header.offset_to_point_data:
+        return
+    chunks = _number_at(file, table + 4, "I")
+    check_count(chunks, size // header.point_format.size + 1, "chunks")
+    (chunk_points,) = struct.unpack_from("<i", header.vlrs.get("LasZipVlr")[0].record_data, 12)  # -1 if they vary.
+    if (surplus := (chunks - 1) * chunk_points - header.point_count) > 0:
+        raise surplus_error(surplus, "points or more")
 
 
 def _check_room(file: ShapeFile, header: Any) -> None:
@@ -88,7 +93,7 @@ def _check_room(file: ShapeFile, header: Any) -> None:
 
 
 def _is_geographic(header: Any) -> bool:
-    """Whether the coordinate system, as well-known text or as GeoTIFF keys, is one of longitude and latitude."""
+    """Returns whether the coordinate system, as well-known text or as GeoTIFF keys, is in degrees."""
     for record in (*header.vlrs, *(header.evlrs or ())):
         text = getattr(record, "string", "").upper()
         if re.search(r"GEOGCS|GEOG(RAPHIC)?CRS|CS\[ELLIPSOIDAL", text) and not re.search(r"PROJ(ECTED)?CR?S", text):

@@ -27,14 +27,14 @@ def read_obj(file: ShapeFile) -> Shape:
 
 
 def _polygons(faces: list[str], text: str) -> Polygons:
-    """Rows of the points, from indices that count from 1, or backwards from the last vertex so far."""
+    """Returns rows of the points, from indices that count from 1, or backwards from the last vertex so far."""
     faces = re.sub(r"/\S*", "", "\n".join(faces)).split("\n")
     with contextlib.suppress(ValueError):  # Faces of several sizes.
         table = np.loadtxt(faces, np.int64, ndmin=2) if all(map(str.strip, faces)) else np.zeros((0, 0))
         if table.shape[1] >= 3 and table.min() > 0:
             return table - 1
     is_vertex = np.array(re.findall(r"\n([vf])(?!\S)", text)) == "v"
-    polygons = []
+    polygons: list[list[int]] = []
     for face, so_far in zip(faces, is_vertex.cumsum()[~is_vertex].tolist(), strict=True):
         try:
             indices = list(map(int, face.split()))

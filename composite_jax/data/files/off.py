@@ -27,7 +27,7 @@ def read_off(file: ShapeFile) -> Shape:
     vertices, faces, edges = map(int, counts.groups("0"))
     width = 6 if header[1] else 3
     if len(body) != vertices + faces:
-        body = _one_record_a_line(body, vertices, width, faces) or body
+        body = _one_record_a_line([count_line[counts.end() :], *body], vertices, width, faces) or body
     check_count(vertices, len(body), "vertices")
     check_count(faces, len(body) - vertices, "faces")
     surplus = body[vertices + faces :]
@@ -41,7 +41,7 @@ def read_off(file: ShapeFile) -> Shape:
 
 
 def _one_record_a_line(body: list[str], vertices: int, width: int, faces: int) -> list[str] | None:
-    """The records of a file that breaks its lines anywhere, or None unless they use up its numbers exactly."""
+    """Returns the records of a file that breaks its lines anywhere, or None unless they use up its numbers exactly."""
     words = " ".join(body).split()
     place = vertices * width
     if place > len(words):

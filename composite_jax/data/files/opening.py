@@ -26,13 +26,13 @@ class ShapeFile(NamedTuple):
 
 
 def without_gzip(path: Path) -> Path:
-    """The path without a last ending `.gz`."""
+    """Returns the path without a last ending `.gz`."""
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[ShapeFile]:
-    """The file at `path`, unpacked for as long as the context lasts if it is gzipped."""
+    """Yields the file at `path`, unpacked for as long as the context lasts if it is gzipped."""
     disk_bytes = path.stat().st_size
     check_size(disk_bytes)
     with contextlib.ExitStack() as stack:

@@ -45,7 +45,7 @@ def read_pcd(file: ShapeFile) -> Shape:
 
 
 def _parse_header(pypcd4: Any, lines: list[str]) -> Any:
-    """pypcd4's `MetaData`, with the defaults of the format's older versions."""
+    """Returns pypcd4's `MetaData`, with the defaults of the format's older versions."""
     entries = {keyword.upper(): words for keyword, *words in map(str.split, lines)}
     try:
         fields = entries.get("FIELDS") or entries["COLUMNS"]
@@ -94,7 +94,7 @@ def _read_text(pypcd4: Any, lines: list[str]) -> Shape:
 
 
 def _as_declared(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """The values in their declared type, unless that would change a whole number, which may be a label."""
+    """Returns the values in their declared type, unless that would change a whole number, which may be a label."""
     declared = values.astype(dtype)
     has_fractions = dtype.kind == "f" and (values[np.isfinite(values)] % 1).any()
     return declared if has_fractions or np.array_equal(declared, values, equal_nan=True) else values

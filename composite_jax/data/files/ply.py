@@ -42,7 +42,7 @@ class _Element(NamedTuple):
         return [name for name, codes in self.properties.items() if len(codes) > 1]
 
     def numbers(self, table: _Table) -> dict[str, np.ndarray]:
-        """The properties that are no lists."""
+        """Returns the properties that are no lists."""
         return {name: np.asarray(values) for name, values in table.items() if name not in self.lists}
 
 
@@ -82,7 +82,7 @@ def _read_elements(file: ShapeFile) -> tuple[dict[str, _Element], dict[str, _Tab
 
 
 def _parse_header(header: str) -> dict[str, _Element]:
-    """The elements that have records, by name."""
+    """Returns the elements that have records, by name."""
     elements = []
     for keyword, *words in filter(None, map(str.split, header.splitlines())):
         try:
@@ -127,7 +127,7 @@ def _text_records(element: _Element, rows: list[str]) -> _Table:
 
 
 def _uniform_rows(element: _Element, table: np.ndarray) -> _Table:
-    """The columns of `table` `[records, numbers]`. Raises `ValueError` unless each list is as long as in the first."""
+    """Returns the columns of `table` `[records, numbers]`. Raises `ValueError` if the lists differ in length."""
     columns, place = {}, 0
     for name in element.properties:
         columns[name], place = table[:, place], place + 1
@@ -147,12 +147,17 @@ def _read_binary(elements: dict[str, _Element], data: bytes, start: int, order: 
         check_count(element.size, len(rest) // shortest, element.plural)
         tables[name], used = _uniform_records(element, rest, order) or _walk(element, rest, order)
         end += used
+    # Records that are read from the wrong place can end at the right one, since a zero byte is a whole empty face.
+    for name in elements["face"].lists if "face" in elements else ():
+        lists = tables["face"][name]
+        if name.startswith("vertex_ind") and isinstance(lists, list) and not all(lists):
+            raise InputError("is damaged: some of its faces are empty, so its header may be wrong; export it again")
     check_surplus_bytes(data, start, end)
     return tables
 
 
 def _uniform_records(element: _Element, data: memoryview, order: str) -> tuple[_Table, int] | None:
-    """All records at once, if each list is as long as in the first."""
+    """Returns all records at once, if each list is as long as in the first."""
     first = _walk(element._replace(size=1), data, order)[0]
     fields: list[tuple] = []
     lengths = {f"{name} length": len(first[name][0]) for name, codes in element.properties.items() if len(codes) > 1}
@@ -170,7 +175,7 @@ def _uniform_records(element: _Element, data: memoryview, order: str) -> tuple[_
 
 
 def _walk(element: _Element, data: memoryview, order: str) -> tuple[_Table, int]:
-    """The records one by one, and the number of bytes that they take."""
+    """Returns the records one by one, and the number of bytes that they take."""
     columns: dict[str, list] = {name: [] for name in element.properties}
     offset = 0
     for record in range(element.size):

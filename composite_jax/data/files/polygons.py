@@ -23,7 +23,7 @@ class Triangles(NamedTuple):
 
 
 def counted_polygons(lines: Sequence[str]) -> Polygons:
-    """Polygons from lines that hold a count, that many indices, and perhaps more."""
+    """Returns polygons from lines that hold a count, that many indices, and perhaps more."""
     with contextlib.suppress(ValueError):  # The line at fault is found below.
         if lines and all(line.startswith("3 ") for line in lines):
             return np.loadtxt(lines, np.int64, usecols=(1, 2, 3), ndmin=2)
@@ -43,7 +43,7 @@ def counted_polygons(lines: Sequence[str]) -> Polygons:
 def with_triangles(
     cloud: Shape, triangles: Triangles, count: int, values: Mapping[str, np.ndarray] | None = None
 ) -> Shape:
-    """The mesh of `cloud`'s points. The file has `count` faces, and `values` has arrays `[count]` by name."""
+    """Returns the mesh of `cloud`'s points. The file has `count` faces, and `values` has arrays `[count]` by name."""
     faces, origins = triangles
     one_for_one = len(faces) == count and (origins == np.arange(count)).all()
     return dataclasses.replace(
@@ -55,7 +55,9 @@ def with_triangles(
 
 
 def with_polygons(cloud: Shape, polygons: Polygons, values: Mapping[str, np.ndarray] | None = None) -> Shape:
-    """The mesh of `cloud`'s points. `values` has arrays with one value for each polygon, by name."""
+    """Returns the mesh of `cloud`'s points. `values` has arrays with one value for each polygon, by name."""
+    if isinstance(polygons, np.ndarray) and len(polygons) and polygons.shape[1] == 3:  # The usual case, made quick.
+        return dataclasses.replace(cloud, faces=polygons.astype(np.int64, copy=False), face_scalars=dict(values or {}))
     return with_triangles(cloud, triangulate(cloud.points, polygons), len(polygons), values)
 
 
@@ -72,7 +74,7 @@ def triangulate(points: np.ndarray, polygons: Polygons) -> Triangles:
 
 
 def unroll_strips(strips: Polygons) -> Triangles:
-    """The triangles of strips, in which each three successive indices are one, and -1 makes a new start."""
+    """Returns the triangles of strips, in which each three successive indices are one, and -1 makes a new start."""
     pieces = []
     for number, indices in enumerate(strips):
         strip = np.asarray(indices, np.int64)
@@ -89,6 +91,8 @@ def unroll_strips(strips: Polygons) -> Triangles:
 def _joined(pieces: list[Triangles]) -> Triangles:
     if not pieces:
         return Triangles(np.zeros((0, 3), np.int64), np.zeros(0, np.int64))
+    if len(pieces) == 1:
+        return pieces[0]
     return Triangles(*map(np.concatenate, zip(*pieces, strict=True)))
 
 

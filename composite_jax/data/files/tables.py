@@ -1,6 +1,7 @@
 """Points as rows of text, however a scanner or a spreadsheet wrote them."""
 
 import csv
+import itertools
 import math
 import re
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from composite_jax.data.files.angles import check_not_angle_names
-from composite_jax.data.files.columns import coordinate_names, shape_from_columns
+from composite_jax.data.files.columns import check_one_unit, coordinate_names, shape_from_columns
 from composite_jax.data.files.opening import ShapeFile
 from composite_jax.data.files.text import plain_numbers, read_text
 from composite_jax.data.files.unnamed import name_columns
@@ -49,7 +50,7 @@ def read_table(file: ShapeFile) -> Shape:
     layout = _find_layout(lines)
     cells = layout.cells(lines[layout.first_row])
     preamble = lines[: layout.first_row]
-    names = _find_header(preamble, layout, len(cells))
+    names = _find_header(lines, layout, len(cells))
     counts = [int(match[1]) for line in preamble[-1:] if (match := _COUNT.fullmatch(line))]
     numbered = not (counts or (names and coordinate_names(names))) and _is_numbered_header(lines, layout)
     layout = layout._replace(first_row=layout.first_row + numbered)
@@ -61,7 +62,9 @@ def read_table(file: ShapeFile) -> Shape:
         )
 
     if names and coordinate_names(names):
-        columns = {name or f"column_{column + 1}": table[:, column] for column, name in enumerate(names)}
+        # A separator at the end of each line leaves a column with neither name nor values.
+        kept = [(column, name) for column, name in enumerate(names) if name or not np.isnan(table[:, column]).all()]
+        columns = {name or f"column_{column + 1}": table[:, column] for column, name in kept}
     else:
         numeric = np.flatnonzero(~np.isnan(table).all(0))
         check_not_angle_names([names[column] for column in numeric[:4]] if names else [])
@@ -74,7 +77,7 @@ def read_table(file: ShapeFile) -> Shape:
     for row in np.flatnonzero(np.isnan(shape.points).any(1)) if line_numbers else ():
         line = lines[line_numbers[row]]
         if "nan" not in line.lower():
-            raise InputError(f"line {line_numbers[row] + 1} lacks a coordinate: {line[:60]!r}")
+            raise InputError(f"line {line_numbers[row] + 1} lacks a coordinate that is a plain number: {line[:60]!r}")
     return shape
 
 
@@ -86,7 +89,7 @@ def _number(cell: str) -> float | None:
 
 
 def _find_layout(lines: list[str]) -> _Layout:
-    """The first line that some separator splits into three or more numbers."""
+    """Returns the first line that some separator splits into three or more numbers."""
     most = 0
     for row, line in enumerate(lines[:_PREAMBLE]):
         if _BLANK.fullmatch(line):
@@ -109,47 +112,70 @@ def _find_layout(lines: list[str]) -> _Layout:
 
 
 def _first_rows(lines: list[str], layout: _Layout) -> list[list[str]]:
-    """The cells of the table's first few rows."""
+    """Returns the cells of the table's first few rows."""
     first = lines[layout.first_row : layout.first_row + _PREAMBLE]
     return [layout.cells(line) for line in first if not _BLANK.fullmatch(line)]
 
 
 def _has_decimals(lines: list[str], layout: _Layout) -> set[int]:
-    """The columns in which a number is written with a decimal mark."""
-    cells = (pair for row in _first_rows(lines, layout) for pair in enumerate(row))
-    return {column for column, cell in cells if re.search(r"\d[.,]|[.,]\d", cell)}
+    """Returns the columns in which a number is written with a decimal mark."""
+    columns = itertools.zip_longest(*_first_rows(lines, layout), fillvalue="")
+    return {column for column, cells in enumerate(columns) if re.search(r"\d[.,]|[.,]\d", " ".join(cells))}
 
 
 def _is_numbered_header(lines: list[str], layout: _Layout) -> bool:
-    """Whether the first row is 0, 1, 2 and so on, as pandas heads unnamed columns. Refuses if it could be a point."""
+    """Returns whether the first row is pandas' header 0, 1, 2 and so on. Refuses if it could be a point."""
     cells = layout.cells(lines[layout.first_row])
     numbers = cells if cells[0] else cells[1:]
     if numbers != [str(column) for column in range(len(numbers))]:
         return False
-    if cells[0] and not _has_decimals(lines, layout):
+    # pandas gives every float a decimal mark. A writer that leaves it out could have written this row as a point.
+    below = [cell for row in _first_rows(lines, layout)[1:] for cell in row[:3]]
+    if cells[0] and any(re.fullmatch(r"-?\d+", cell) for cell in below):
         raise InputError(
             f"line {layout.first_row + 1} could be a point or the columns' numbers; add a header that names x, y and z"
         )
     return True
 
 
-def _find_header(preamble: list[str], layout: _Layout, width: int) -> list[str] | None:
-    """The names on the last line that has one for each column; rather on one that names coordinates."""
+def _find_header(lines: list[str], layout: _Layout, width: int) -> list[str] | None:
+    """Returns the names on the last line that has one for each column; rather on one that names coordinates."""
     headers = []
-    for line in reversed(preamble):
+    for line in reversed(lines[: layout.first_row]):
         bare = line.lstrip("#/% \t")
         names = layout.cells(bare if layout.separator else re.sub(r"\s+[(\[][^)\]]*[)\]]|,", " ", bare))
-        if coordinate_names(names) and width - 1 <= len(names) <= width:
-            # R leaves the column of row names without one, and so does a tab-separated index.
-            return [""] * (width - len(names)) + names
+        if axes := coordinate_names(names):
+            if layout.separator is None:  # The units were dropped above, since each would count as a name.
+                check_one_unit(re.sub(r"\s+(?=[(\[])", "", bare).split())
+            if len(names) == width:
+                return names
+            if len(names) == width - 1:
+                # R leaves the column of row names without a name, and so does a tab-separated index.
+                return ["", *names] if line.startswith("\t") or _has_row_names(lines, layout) else [*names, ""]
+            _check_axes_come_first(line, names, axes, width)
         in_cells = layout.separator and bare == line and any(re.search("[A-Za-z]", name) for name in names)
         if len(names) == width and (in_cells or any(map(_COLUMN_WORD.fullmatch, names))):
             headers.append(names)
     return headers[0] if headers else None
 
 
+def _has_row_names(lines: list[str], layout: _Layout) -> bool:
+    """Returns whether the first column could name the rows: its cells differ, and are no decimals."""
+    cells = [row[0] for row in _first_rows(lines, layout)]
+    return len(set(cells)) == len(cells) and 0 not in _has_decimals(lines, layout)
+
+
+def _check_axes_come_first(line: str, names: list[str], axes: list[str], width: int) -> None:
+    """Refuses a line that names coordinates but does not fit the columns, unless ignoring it changes nothing."""
+    start = names.index(axes[0])
+    # Words before the axes may be a caption, as in "Columns: x y z", or the names of other columns.
+    is_first = start == 0 or width == 3 or names[start - 1].endswith(":") or len(names) - start == width
+    if not is_first or names[start : start + 3] != axes:
+        raise InputError(f"has {len(names)} names for {width} columns: {line[:60]!r}; give each column one word")
+
+
 def _read_rows(lines: list[str], layout: _Layout, width: int) -> tuple[np.ndarray, list[int], list[int]]:
-    """The table, with NaN for text; and, unless it is all plain numbers, each row's line and any count lines."""
+    """Returns the table, with NaN for text; and, unless it is all numbers, each row's line and any count lines."""
     body = lines[layout.first_row :]
     numbers = [cell for row in _first_rows(lines, layout) for cell in row if _number(cell) is not None]
     if not numbers:

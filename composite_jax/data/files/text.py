@@ -16,6 +16,7 @@ _NAN_WITH_CAUSE = re.compile(r"nan\(\w*\)", re.IGNORECASE)
 
 
 def read_text(path: Path) -> str:
+    """Returns the contents of a file in UTF-8, UTF-16 or a Western European encoding."""
     encodings = ["ascii", "utf_8", "utf_16", "cp1252", "latin_1"]
     match = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=10).best()
     if match is None:
@@ -24,7 +25,7 @@ def read_text(path: Path) -> str:
 
 
 def plain_numbers(text: str) -> str:
-    """The text with every spelling of a number that is not finite as `nan`, and typeset minus signs as hyphens."""
+    """Returns the text with every spelling of a number that is not finite as `nan`, and minus signs as hyphens."""
     if "#" in text and (".#" in text or ",#" in text):
         text = _WINDOWS_NAN.sub("nan", text)
     if "(" in text and ("n(" in text or "N(" in text):
@@ -33,18 +34,18 @@ def plain_numbers(text: str) -> str:
 
 
 def read_lines(path: Path) -> list[str]:
-    """The lines of a file of numbers that hold more than space and `#` comments, without either."""
+    """Returns the lines of a file of numbers that hold more than space and `#` comments, without either."""
     return content_lines(plain_numbers(read_text(path)))
 
 
 def content_lines(text: str) -> list[str]:
-    """The lines that hold more than space and `#` comments, without either."""
+    """Returns the lines that hold more than space and `#` comments, without either."""
     lines = [line.partition("#")[0] for line in text.splitlines()] if "#" in text else text.splitlines()
     return list(filter(None, map(str.strip, lines)))
 
 
 def number_table(lines: Sequence[str], width: int, *, more_allowed: bool = False) -> np.ndarray:
-    """`[len(lines), width]` float64 from lines of numbers between white space, with decimal points or decimal commas.
+    """Returns `[len(lines), width]` float64 from lines of numbers between white space, with decimal points or commas.
 
     With `more_allowed`, whatever follows the first `width` numbers of a line is ignored.
     """
@@ -61,7 +62,7 @@ def number_table(lines: Sequence[str], width: int, *, more_allowed: bool = False
 
 
 def number_row(line: str, width: int | None = None, more_allowed: bool = False) -> list[float]:
-    """The numbers of one line: `width` of them, or all."""
+    """Returns the numbers of one line: `width` of them, or all."""
     words = line.split()[: width if more_allowed else None]
     with contextlib.suppress(ValueError):
         if width in (None, len(words)):

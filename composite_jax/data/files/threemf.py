@@ -58,7 +58,7 @@ def _normal(name: str) -> str:
 
 
 def _read_model(name: str, stream: IO[bytes]) -> dict[_Key, _Object]:
-    """The objects of one model. Its list of items to build counts as the object `build`."""
+    """Returns the objects of one model. Its list of items to build counts as the object `build`."""
     objects, scale = {}, 1.0
     coordinates, indices, components = array.array("d"), array.array("q"), []
     # Element by element, because a tree of them takes ten times the text's size.
@@ -101,7 +101,7 @@ def _matrix(transform: str | None, scale: float) -> np.ndarray:
 
 
 def _size(objects: dict[_Key, _Object], build: _Key) -> tuple[int, int]:
-    """How many objects `build` places, and their vertices and triangles in all, without placing any."""
+    """Returns how many objects `build` places, and their vertices and triangles in all, without placing any."""
 
     @functools.cache
     def size(key: _Key, depth: int) -> tuple[int, int]:

@@ -10,7 +10,7 @@ MOST_COLUMNS = 16
 
 
 def name_columns(table: np.ndarray, has_decimals: Sequence[bool] = (), indexed: bool = False) -> dict[str, np.ndarray]:
-    """The columns of `table` `[N, C]` by name.
+    """Returns the columns of `table` `[N, C]` by name.
 
     The coordinates come first, after a running index if there is one. Three columns are normals if they have unit
     length. A seventh after those is ShapeNetPart's `label`, if it is whole. Others are `column_4` and so on.
@@ -40,7 +40,7 @@ def name_columns(table: np.ndarray, has_decimals: Sequence[bool] = (), indexed: 
 
 
 def _is_whole(values: np.ndarray) -> bool:
-    """Whether all finite values are whole. The first few nearly always settle it."""
+    """Returns whether all finite values are whole. The first few nearly always settle it."""
     return not any((np.mod(some[np.isfinite(some)], 1)).any() for some in (values[:100], values))
 
 
@@ -51,7 +51,7 @@ def _are_normals(table: np.ndarray, column: int) -> bool:
 
 
 def _begins_with_index(table: np.ndarray, has_decimals: Sequence[bool]) -> bool:
-    """Whether the first column numbers the rows. Refuses a table in which it could be either that or x."""
+    """Returns whether the first column numbers the rows. Refuses a table in which it could be either that or x."""
     if table.shape[1] < 4 or len(table) < 2 or not _is_whole(table[:, 0]):
         return False
     steps = np.diff(table[:, 0])

@@ -13,7 +13,7 @@ import numpy as np
 
 from composite_jax.data.files.opening import ShapeFile
 from composite_jax.data.files.polygons import Triangles, triangulate, with_triangles
-from composite_jax.data.files.text import as_declared_float32, plain_numbers
+from composite_jax.data.files.text import as_declared_float32, plain_numbers, read_text
 from composite_jax.data.files.vtk_claims import check_legacy_claims, check_xml_claims
 from composite_jax.data.shape import Shape, check_indices
 from composite_jax.errors import InputError, optional_import
@@ -42,12 +42,13 @@ def read_vtk(file: ShapeFile) -> Shape:
         data, widened = _XML_FLOAT_POINTS.subn(rb"\1Float64", stored)
         data = data if b"<AppendedData" in data else _with_plain_numbers(data)
     else:
-        check_legacy_claims(stored)
+        data, widened = stored, 0
+        if re.search(rb"[\r\n]\s*ASCII\s", stored[:2000].replace(b"\0", b""), re.IGNORECASE):
+            data, widened = _LEGACY_FLOAT_POINTS.subn(rb"\1double", _as_plain_text(file.path))
+        check_legacy_claims(data)
+        data = _without_repeated_headings(data)
         reader = _vtk("vtkIOLegacy").vtkDataSetReader()
         reader.ReadAllScalarsOn()
-        data, widened = _without_repeated_headings(stored), 0
-        if re.search(rb"\n\s*ASCII\s", data[:1000], re.IGNORECASE):
-            data, widened = _LEGACY_FLOAT_POINTS.subn(rb"\1double", _with_plain_numbers(data))
     dataset = _read_dataset(reader, data)
     if dataset is None or not dataset.IsA("vtkPointSet") or not dataset.GetNumberOfPoints():
         raise InputError("holds no points")
@@ -60,6 +61,12 @@ def read_vtk(file: ShapeFile) -> Shape:
     )
     cell_values = _scalars(dataset.GetCellData())
     return with_triangles(cloud, _triangles(dataset, points), dataset.GetNumberOfCells(), cell_values)
+
+
+def _as_plain_text(path: Path) -> bytes:
+    """Returns a text file in the one encoding, and with the line ends and spaces, that VTK understands."""
+    text = plain_numbers(read_text(path))
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").encode()
 
 
 def _with_plain_numbers(data: bytes) -> bytes:
@@ -130,7 +137,7 @@ def _check_cells(dataset: Any) -> None:
 
 
 def _triangles(dataset: Any, points: np.ndarray) -> Triangles:
-    """The surface's triangles as rows of the data set's own points, and the cell that each came from."""
+    """Returns the surface's triangles as rows of the data set's own points, and the cell that each came from."""
     _check_cells(dataset)
     counts = (dataset.GetPointData(), len(points)), (dataset.GetCellData(), dataset.GetNumberOfCells())
     for attributes, count in counts:

@@ -14,15 +14,13 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
+from composite_jax.data.files.limits import MOST_GROWTH, most_unpacked_bytes
 from composite_jax.data.sources.listing import WORKBOOK_SUFFIXES
 from composite_jax.data.sources.spreadsheets import SAVE_AS_UTF8
 from composite_jax.errors import InputError, naming
 from composite_jax.log import logger
 
 MOST_MEMBERS = 1_000_000
-# Meshes saved as text shrink about tenfold. Small contents are harmless, however well they shrink.
-MOST_EXPANSION = 100
-HARMLESS_BYTES = 2**26
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, UnicodeError)
 _BY_HAND = "If you trust it, unpack it yourself and pass the folder."
@@ -34,11 +32,6 @@ def is_archive(path: Path) -> bool:
         return zipfile.is_zipfile(path) or tarfile.is_tarfile(path)
     except _DAMAGE:
         return False
-
-
-def expands_too_much(unpacked_bytes: int, file: Path) -> bool:
-    """Returns whether contents of this size are more than a compressed file of real data would hold."""
-    return unpacked_bytes > max(HARMLESS_BYTES, MOST_EXPANSION * file.stat().st_size)
 
 
 @contextlib.contextmanager
@@ -110,10 +103,9 @@ def _free_bytes(folder: Path) -> int:
 def _check_limits(path: Path, members: int, size: int, free: int) -> None:
     if members > MOST_MEMBERS:
         raise InputError(f"it has more members than the limit of {MOST_MEMBERS:,}. {_BY_HAND}")
-    if expands_too_much(size, path):
+    if size > most_unpacked_bytes(path.stat().st_size):
         raise InputError(
-            f"it unpacks to at least {size >> 20:,} MiB, "
-            f"beyond the limit of {MOST_EXPANSION} times its size. {_BY_HAND}"
+            f"it unpacks to at least {size >> 20:,} MiB, beyond the limit of {MOST_GROWTH} times its size. {_BY_HAND}"
         )
     if size > free:
         raise InputError(

@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from composite_jax.data.files import read_rows, shape_stem
+from composite_jax.data.files import read_rows, shape_stem, shape_suffix
 from composite_jax.data.sources.listing import LABEL_SUFFIXES
 from composite_jax.data.sources.sampling import spread
 from composite_jax.errors import InputError, UnavailableError
 
 # Tables and arrays can hold anything. Of two files with one name, the one of lower rank is the shape.
-_RANKS = {**dict.fromkeys((".xyz", ".pts", ".asc"), 1), **dict.fromkeys((".txt", ".csv", ".tsv", ".npy", ".npz"), 2)}
+_RANKS = {
+    **dict.fromkeys((".xyz", ".xyzn", ".pts", ".asc"), 1),
+    **dict.fromkeys((".txt", ".csv", ".tsv", ".npy", ".npz"), 2),
+}
 _LABELS = r"(points?_)?(labels?|seg|segments?|segmentation)"
 _VALUES = (
     rf"{_LABELS}\d*|normals?|colou?rs?|rgba?|feat|features?|intensity|strength|instances?|curvatures?"
@@ -60,7 +63,7 @@ def sort_out(files: Sequence[Path], others: Sequence[Path]) -> SortedOut:
 
 
 def _rank(file: Path) -> int:
-    return _RANKS.get(Path(file.name.lower().removesuffix(".gz")).suffix, 0)
+    return _RANKS.get(shape_suffix(file), 0)
 
 
 def _ending(words: str, stem: str) -> tuple[str, str] | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from composite_jax.data.files import is_shape_name
+from composite_jax.data.files import is_shape_name, shape_suffix
 from composite_jax.data.sources.notes import not_used
 from composite_jax.runs import layout
 from composite_jax.storage.paths import cache_root
@@ -25,7 +25,7 @@ _NO_SHAPE_SUFFIXES = frozenset(
     """.split()  # noqa: SIM905
 ).union(LABEL_SUFFIXES, WORKBOOK_SUFFIXES)
 _PROSE_NAME = re.compile(r"(read_?me.*|licen[cs]es?|copying|notes?|changelog|requirements|makefile)(\.txt)?", re.I)
-_CACHE_ENTRIES = ("prepared", "downloads", "compiled", "buckets")
+_CACHE_ENTRIES = ("prepared", "downloads", "compiled", "buckets", "outputs")
 
 
 class Listing(NamedTuple):
@@ -62,7 +62,7 @@ def unknown_files(others: Sequence[Path]) -> list[Path]:
     """Returns those of a listing's other files that could be shapes in a format that we cannot read."""
     # A .bin file is a part of the glTF file beside it, but elsewhere it may be a scan.
     with_bin = {file.parent for file in others if file.suffix.lower() == ".bin"}
-    gltf_folders = {folder for folder in with_bin if any(folder.glob("*.gltf"))}
+    gltf_folders = {folder for folder in with_bin if ".gltf" in map(shape_suffix, folder.iterdir())}
     return [
         file
         for file in others

@@ -8,12 +8,12 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from composite_jax.data.files.limits import MOST_POINTS
-from composite_jax.data.sources.archives import MOST_EXPANSION, expands_too_much
+from composite_jax.data.files.array_headers import ArrayHeader, npz_headers
+from composite_jax.data.files.limits import MOST_POINTS, check_unpacked
 from composite_jax.data.sources.arrays import Arrays, array_entries
 from composite_jax.data.sources.notes import not_used
 from composite_jax.data.sources.source import (
@@ -27,19 +27,12 @@ from composite_jax.data.sources.source import (
     visible,
 )
 from composite_jax.data.sources.split_names import TEST, TRAIN, VALIDATION, is_vague, split_of
-from composite_jax.errors import InputError
+from composite_jax.errors import InputError, naming
 
 _PER_SHAPE = ("points", "labels", "normals", "names", "groups")
 _ABOUT_THE_PACK = ("class_names", "part_offsets", "up_axis")
 _TRAINING_FILES = "[Tt][Rr][Aa][Ii][Nn]*.[Nn][Pp][Zz]"
 _PREFIXES = {"train": TRAIN, "val": VALIDATION, "test": TEST}
-
-
-class _Claim(NamedTuple):
-    """What an array's header says, which can be read without spending memory on the array."""
-
-    shape: tuple[int, ...]
-    bytes: int
 
 
 def is_pack(root: Path) -> bool:
@@ -140,27 +133,15 @@ def _load(file: Path, keys: Collection[str]) -> dict[str, np.ndarray]:
             f"{file} holds {points:,} points, and the limit is {MOST_POINTS:,} a file. "
             f"Split it into {file.stem}-0.npz, {file.stem}-1.npz and so on."
         )
-    size = sum(claim.bytes for claim in claims.values())
-    if expands_too_much(size, file):
-        raise InputError(
-            f"{file} unpacks to {size >> 20:,} MiB, beyond the limit of {MOST_EXPANSION} times its size. "
-            "If it is sound, save it without compression."
-        )
+    with naming(file):
+        check_unpacked(sum(claim.stored_bytes for claim in claims.values()), file.stat().st_size)
     with _refusing_damage(file), np.load(file) as stored:
         return {key: stored[key] for key in claims}
 
 
-def _claims(file: Path) -> dict[str, _Claim]:
-    claims = {}
-    with _refusing_damage(file), zipfile.ZipFile(file) as archive:
-        for name in archive.namelist():
-            if name.endswith(".npy"):
-                with archive.open(name) as member:
-                    old = np.lib.format.read_magic(member) == (1, 0)
-                    read = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-                    shape, _, dtype = read(member)
-                claims[name.removesuffix(".npy")] = _Claim(shape, abs(math.prod(shape)) * dtype.itemsize)
-    return claims
+def _claims(file: Path) -> dict[str, ArrayHeader]:
+    with _refusing_damage(file):
+        return npz_headers(file)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from composite_jax.data.files import shape_stem
+from composite_jax.data.files import shape_stem, shape_suffix
 from composite_jax.data.sources.file_index import FileIndex, folded
 from composite_jax.data.sources.label_sheet import Row, Sheet
 from composite_jax.data.sources.notes import not_used, printable, some
@@ -54,8 +54,7 @@ def class_folders(top: Path, file: Path) -> list[str]:
 
 def is_format_folder(name: str, file: Path) -> bool:
     """Returns whether a folder of this name is called after the file's format, as `stl` and `STL files` are."""
-    suffix = file.name[len(shape_stem(file)) + 1 :].partition(".")[0]
-    return bool(re.fullmatch(rf"{re.escape(suffix)}s?([ _-]?files)?", name, re.IGNORECASE))
+    return bool(re.fullmatch(rf"{re.escape(shape_suffix(file)[1:])}s?([ _-]?files)?", name, re.IGNORECASE))
 
 
 def without_formats(file: Path) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ def read_cells(path: Path) -> dict[int, list[str]]:
     except csv.Error as error:
         raise InputError(f"{path} is not a readable table: a quotation mark may be left open.") from error
     best = max(tables, key=lambda rows: sum(len(row) > 1 for row in rows))
-    stripped = ([cell.strip() for cell in row] for row in best)
+    stripped = ([cell.strip("\0").strip() for cell in row] for row in best)
     return {number: row for number, row in enumerate(stripped, 1) if any(row)}
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from composite_jax.data.files import read_rows
+from composite_jax.data.files import read_rows, shape_suffix
 from composite_jax.data.shape import Shape
 from composite_jax.data.sources.notes import some
 from composite_jax.data.sources.sampling import spread
@@ -16,7 +16,7 @@ from composite_jax.data.sources.segment_labels import LabelRule, has_fractions, 
 from composite_jax.data.sources.source import CLASSIFICATION, SEGMENTATION, Wanted, task_flag
 from composite_jax.errors import InputError, UnavailableError
 
-_WITHOUT_COLUMNS = (".stl", ".off", ".obj", ".step", ".stp")
+_WITHOUT_COLUMNS = (".stl", ".off", ".obj", ".step", ".stp", ".3mf", ".gltf", ".glb")
 _FEW_SEGMENTS = 16
 _MOST_COMPARED = 20_000
 
@@ -59,7 +59,7 @@ def choose_label_rule(
             raise InputError(f"data.part_labels is for segmentation. Leave it out, or pass {task_flag(SEGMENTATION)}.")
         return None
     rule = LabelRule(wanted.part_labels, wanted.scalars)
-    with_columns = [file for file in files if file.suffix.lower() not in _WITHOUT_COLUMNS and file not in label_files]
+    with_columns = [file for file in files if shape_suffix(file) not in _WITHOUT_COLUMNS and file not in label_files]
     sample = [*spread([file for file in files if file in label_files]), *spread(with_columns)]
     looks = [_look(file, label_files.get(file), rule) for file in sample]
     labelled = [look for look in looks if look.labelled]
