@@ -1,4 +1,3 @@
-import io
 import re
 import sys
 
@@ -11,26 +10,9 @@ from hypothesis import strategies as st
 import composite_jax as cj
 from composite_jax.data.files import limits
 from tests.data import writers as w
-from tests.support import blob, needs_reader
+from tests.data.writers import CLOUD, npy, npz, read
 
-CLOUD = np.round(blob(0, 40).astype(float) * 50, 3)
 NORMALS = np.round(CLOUD / np.linalg.norm(CLOUD, axis=1, keepdims=True), 3)
-
-
-def npy(array):
-    np.save(buffer := io.BytesIO(), array)
-    return buffer.getvalue()
-
-
-def npz(**arrays):
-    np.savez(buffer := io.BytesIO(), **arrays)
-    return buffer.getvalue()
-
-
-def read(folder, name, contents):
-    needs_reader(name)
-    return cj.read_shape(w.write(folder / name, contents))
-
 
 MESHES = {
     "concave.off": w.off(),
@@ -58,8 +40,7 @@ MESHES = {
 @pytest.mark.parametrize("name", MESHES)
 def test_meshes_keep_their_area_and_vertex_order(tmp_path, name):
     mesh = read(tmp_path, name, MESHES[name])
-    a, b, c = mesh.points[mesh.faces].swapaxes(0, 1)
-    assert np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 == pytest.approx(w.AREA)
+    assert w.area(mesh) == pytest.approx(w.AREA)
     in_file = w.VERTICES[w.TRIANGLES].reshape(-1, 3) if name.lower().endswith("stl") else w.VERTICES
     np.testing.assert_array_equal(mesh.points, in_file)
 

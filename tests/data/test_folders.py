@@ -185,7 +185,7 @@ def test_a_sheet_may_not_contradict_the_folders(tmp_path):
 
 
 def test_a_sheet_may_spell_a_class_in_several_ways(tmp_path):
-    sheet(meshes(tmp_path, "a.off", "b.off", "c.off"), "a,hex nut\nb,Hex\xa0Nut\nc,bolt")
+    sheet(meshes(tmp_path, "a.off", "b.off", "c.off"), "a,hex nut\nb,Hex\xa0Nut\0\nc,bolt")
     assert read(tmp_path).class_names == ["bolt", "hex nut"]
 
 

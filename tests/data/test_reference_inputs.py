@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import composite_jax as cj
-from tests.support import REFERENCE, needs_reader
+from tests.support import REFERENCE, load, needs_reader
 
 INPUTS = REFERENCE / "inputs"
 CASES = json.loads((INPUTS / "expected.json").read_text()) if INPUTS.is_dir() else []
@@ -54,7 +54,7 @@ CAD_FILES = sorted(CAD.iterdir()) if CAD.is_dir() else []
 # The reference allows either reading or refusing many files. These are the ones that are refused, with the reason.
 REFUSED = {
     "id_gaps_a.xyz": "could be x or the points' numbers",
-    "id_gaps_c.txt": "line 4 has 14 values",
+    "id_gaps_c.txt": "10 names for 12 columns",
     "x_taken_for_index_a.xyz": "could be x or the points' numbers",
     "organised_array_a.npy": "reshape",
     "off_binary_a.off": "binary OFF",
@@ -83,6 +83,25 @@ def test_reported_files_give_their_stated_result(case, capfd):
         else:
             assert shape.faces is None
     assert "Traceback" not in "".join(capfd.readouterr())
+
+
+REFUSED_FOLDERS = {"split_column_ignored_a/": "row 9: the split of part7", "class_names_garbled_a/": "UTF-8"}
+
+
+@pytest.mark.parametrize("case", [c for c in FAULTS if c["rule"] == "folder"], ids=lambda c: c["file"])
+def test_reported_folders_give_their_stated_result(case):
+    name = case["file"]
+    if name in REFUSED_FOLDERS:
+        with pytest.raises(cj.InputError, match=REFUSED_FOLDERS[name]):
+            load(REPORTED / name)
+        return
+    dataset = load(REPORTED / name, scalars=("intensity",) if name == "nan_scalar_a/" else ())
+    assert (len(dataset.names), dataset.skipped) == (6, [])
+    if "parts" in case or name == "companion_files_as_shapes_b/":
+        assert (dataset.info.task, dataset.info.part_labels) == ("segmentation", [0, 1])
+    else:
+        classes = sorted(folder.name for folder in (REPORTED / name).iterdir())
+        assert (dataset.info.task, dataset.info.class_names) == ("classification", classes)
 
 
 @pytest.mark.parametrize("file", CAD_FILES, ids=lambda file: file.name)

@@ -13,6 +13,7 @@ import zipfile
 import pytest
 
 import composite_jax as cj
+from composite_jax.data.files import limits
 from composite_jax.data.sources import archives, downloads
 from composite_jax.data.sources.archives import unpacked
 from composite_jax.data.sources.downloads import download
@@ -80,17 +81,17 @@ def test_an_archive_cannot_reach_outside_its_folder(tmp_path, kind, members):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    ("limit", "value", "message"),
+    ("module", "limit", "value", "message"),
     [
-        ("HARMLESS_BYTES", 2**10, "limit of 100 times its size"),
-        ("MOST_MEMBERS", 1, "more members than the limit"),
-        ("_free_bytes", lambda folder: 2**10, "MiB are free"),
+        (limits, "ALWAYS_UNPACKED_BYTES", 2**10, "limit of 200 times its size"),
+        (archives, "MOST_MEMBERS", 1, "more members than the limit"),
+        (archives, "_free_bytes", lambda folder: 2**10, "MiB are free"),
     ],
 )
-def test_unpacking_has_limits(tmp_path, monkeypatch, kind, limit, value, message):
+def test_unpacking_has_limits(tmp_path, monkeypatch, kind, module, limit, value, message):
     archive = archive_of(tmp_path, kind, {"a": b"1", "b": bytes(2**20)})
     assert len(contents_of(archive)) == 2
-    monkeypatch.setattr(archives, limit, value)
+    monkeypatch.setattr(module, limit, value)
     with pytest.raises(cj.InputError, match=message):
         contents_of(archive)
 

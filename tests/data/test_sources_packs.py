@@ -59,7 +59,9 @@ def test_the_stated_task_is_respected(tmp_path):
         read_pack(pack_of(tmp_path, parts=parts + 0.5), Wanted())
 
 
-@pytest.mark.parametrize(("shapes", "message"), [(210_000, "limit is 200,000,000"), (90_000, "times its size")])
+@pytest.mark.parametrize(
+    ("shapes", "message"), [(210_000, "limit is 200,000,000"), (90_000, "would unpack to more than 32 MiB")]
+)
 def test_limits_come_before_memory_is_spent(tmp_path, shapes, message):
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": (shapes, 1000, 3)})

@@ -1,7 +1,5 @@
 """Segment labels in a user's folder, the task that follows from them, and files that go with a shape."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -150,6 +148,7 @@ def test_a_label_file_reads_the_same_however_it_was_saved(tmp_path, line):
     [
         ("{}.txt", NORMALS[:12], 3),
         ("{}.xyz", NORMALS[:12], 3),
+        ("{}.xyzn", np.c_[NORMALS, NORMALS][:12], 3),
         ("{}.csv", HALVES[:12, None], 3),
         ("{}_normals.txt", NORMALS[:12], 3),
         ("{}.xyz", w.VERTICES[::-1], 6),
@@ -184,24 +183,3 @@ def test_a_shape_saved_as_several_arrays(tmp_path, paths):
 
 def test_a_class_may_be_called_normal(tmp_path):
     assert read(clouds(tmp_path, names=["normal/1", "bent/1"])).class_names == ["bent", "normal"]
-
-
-def test_the_reported_folders(reference):
-    cases = json.loads((reference / "reported/expected.json").read_text())
-    cases = {case["file"].rstrip("/"): case for case in cases if case["rule"] == "folder"}
-    refused = {"split_column_ignored_a": "row 9.*part7", "class_names_garbled_a": "UTF-8"}
-    assert len(cases) >= 9
-    for name, case in cases.items():
-        folder = reference / "reported" / name
-        if name in refused:
-            with pytest.raises(cj.InputError, match=refused[name]):
-                read(folder)
-            continue
-        source = read(folder)
-        assert len(source.train) + len(source.test) == 6, name
-        if "parts" in case or name == "companion_files_as_shapes_b":
-            shapes = [entry.load() for entry in source.train]
-            labels = np.concatenate([shape.face_parts if shape.parts is None else shape.parts for shape in shapes])
-            assert (source.task, np.unique(labels[labels >= 0]).tolist()) == ("segmentation", [0, 1]), name
-        else:
-            assert source.task == "classification" and {"chair", "table"} <= set(source.class_names), name

@@ -1,11 +1,14 @@
 """Files in the formats and layouts that users have, made from a small solid."""
 
+import io
 import json
+import zipfile
 
 import h5py
 import numpy as np
 
-from tests.support import blob
+import composite_jax as cj
+from tests.support import blob, needs_reader
 
 # An L-shaped prism. Its ends are concave, and a fan from their first corner would leave the outline.
 OUTLINE = [(2, 1), (1, 1), (1, 3), (0, 3), (0, 0), (2, 0)]
@@ -14,6 +17,12 @@ POLYGONS = [list(range(6)), list(range(6, 12)), *([i, (i + 1) % 6, (i + 1) % 6 +
 ENDS = [(1, 2, 3), (1, 3, 4), (1, 4, 5), (1, 5, 0)]
 TRIANGLES = np.array([*ENDS, *np.add(ENDS, 6), *(t for a, b, c, d in POLYGONS[2:] for t in ((a, b, c), (a, c, d)))])
 AREA = 2 * 4 + 10 * 1.5
+CLOUD = np.round(blob(0, 40).astype(float) * 50, 3)
+
+
+def area(mesh):
+    a, b, c = mesh.points[mesh.faces].swapaxes(0, 1)
+    return np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2
 
 
 def rows(table, separator=" ", prefix=""):
@@ -45,16 +54,16 @@ def ascii_stl(name):
     return f"solid {name}\n{''.join(facets)}endsolid {name}\n"
 
 
-def ply(encoding, polygons=POLYGONS):
+def ply(encoding, polygons=POLYGONS, vertices=VERTICES):
     header = (
-        f"ply\nformat {encoding} 1.0\nelement vertex 12\n{rows('xyz', prefix='property double ')}"
+        f"ply\nformat {encoding} 1.0\nelement vertex {len(vertices)}\n{rows('xyz', prefix='property double ')}"
         f"element face {len(polygons)}\nproperty list uchar int32 vertex_indices\nend_header\n"
     )
     if encoding == "ascii":
-        return (header + rows(VERTICES) + counted(polygons)).encode()
+        return (header + rows(vertices) + counted(polygons)).encode()
     order = "<" if "little" in encoding else ">"
     faces = (bytes([len(polygon)]) + np.array(polygon, f"{order}i4").tobytes() for polygon in polygons)
-    return b"".join([header.encode(), VERTICES.astype(f"{order}f8").tobytes(), *faces])
+    return b"".join([header.encode(), vertices.astype(f"{order}f8").tobytes(), *faces])
 
 
 def vtk(vertices=VERTICES, polygons=POLYGONS):
@@ -73,10 +82,51 @@ def pcd(points, claimed=None):
     return f"{header}WIDTH {count}\nHEIGHT 1\nVIEWPOINT 0 0 0 1 0 0 0\nPOINTS {count}\nDATA ascii\n{rows(points)}"
 
 
+def threemf_model(objects="", items='<item objectid="1"/>', attributes="", vertices=VERTICES):
+    """The prism is object 1, and `objects` follow it."""
+    points = "".join(f'<vertex x="{x}" y="{y}" z="{z}"/>' for x, y, z in vertices)
+    faces = "".join(f'<triangle v1="{a}" v2="{b}" v3="{c}"/>' for a, b, c in TRIANGLES)
+    return (
+        f'<model xmlns="http://schemas.microsoft.com/3dmanufacturing/core/2015/02" {attributes}><resources>'
+        f'<object id="1"><mesh><vertices>{points}</vertices><triangles>{faces}</triangles></mesh></object>'
+        f"{objects}</resources><build>{items}</build></model>"
+    )
+
+
+def components(number, contents):
+    return f'<object id="{number}"><components>{contents}</components></object>'
+
+
+def threemf(*model):
+    """Takes the arguments of `threemf_model`."""
+    kind = "http://schemas.microsoft.com/3dmanufacturing/2013/01/3dmodel"
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        relation = f'<Relationship Target="/3D/3dmodel.model" Type="{kind}"/>'
+        archive.writestr("_rels/.rels", f"<Relationships>{relation}</Relationships>")
+        archive.writestr("3D/3dmodel.model", threemf_model(*model))
+    return buffer.getvalue()
+
+
+def npy(array):
+    np.save(buffer := io.BytesIO(), array)
+    return buffer.getvalue()
+
+
+def npz(**arrays):
+    np.savez(buffer := io.BytesIO(), **arrays)
+    return buffer.getvalue()
+
+
 def write(path, contents):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
     return path
+
+
+def read(folder, name, contents):
+    """Writes the file and reads it, or skips the test if its format needs an extra that is missing."""
+    needs_reader(name)
+    return cj.read_shape(write(folder / name, contents))
 
 
 def write_hdf5(path, **arrays):
