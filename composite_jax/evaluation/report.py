@@ -60,7 +60,9 @@ def _commonest_confusions(names: Sequence[str], counts: np.ndarray) -> list[tupl
     wrong = counts * (1 - np.eye(len(names), dtype=int))
     cells = np.transpose(np.unravel_index(np.argsort(-wrong, axis=None)[:_COMMONEST_CONFUSIONS], wrong.shape))
     return [
-        (names[true], names[predicted], wrong[true, predicted]) for true, predicted in cells.tolist() if wrong[true, predicted]
+        (names[true], names[predicted], wrong[true, predicted])
+        for true, predicted in cells.tolist()
+        if wrong[true, predicted]
     ]
 
 

@@ -95,6 +95,10 @@ def _load_everywhere(request: DataRequest) -> Dataset:
 def _check_new_run(workdir: str, path: str, dataset: Dataset, roles: np.ndarray) -> None:
     if Role.TRAIN not in roles:
         raise InputError(f"{path} has no usable training shapes.")
+    usable = set(dataset.categories.tolist())
+    if lost := next((entry for entry in dataset.skipped if entry.label not in usable), None):
+        name = dataset.info.class_names[lost.label]
+        raise InputError(f"No shape of the class {name!r} is usable. Mend them, or take the class out. {lost.reason}")
     folder, data = Path(workdir).resolve(), Path(path).expanduser().resolve()
     # Run folders are never read as data, so these shapes would vanish from it.
     if not data.is_relative_to(folder) and any(name.startswith(f"{folder}{os.sep}") for name in dataset.names):

@@ -10,6 +10,7 @@ import pytest
 import composite_jax as cj
 from tests.data import writers as w
 from tests.data.writers import CLOUD, npy, npz, read
+from tests.support import blob
 
 IDS = 100 + np.cumsum(np.arange(len(CLOUD)) % 3 + 1)
 SURVEY = CLOUD / 100 + [652_300, 4_870_900, 85]
@@ -241,3 +242,8 @@ def test_a_structured_grid_gives_its_outside(tmp_path):
     points = [(x, 2 * y, 3 * z) for z in range(2) for y in range(3) for x in range(4)]
     text = "# vtk DataFile Version 3.0\ncfd\nASCII\nDATASET STRUCTURED_GRID\nDIMENSIONS 4 3 2\nPOINTS 24 float\n"
     assert w.area(read(tmp_path, "a.vtk", text + w.rows(points))) == pytest.approx(2 * (12 + 12 + 9))
+
+
+def test_the_largest_float_marks_a_point_that_was_not_measured(tmp_path):
+    table = np.r_[blob(0), np.full((3, 3), np.finfo("f4").min), [[0, 0, np.finfo("f4").max]]]
+    np.testing.assert_allclose(cj.read_shape(w.write(tmp_path / "scan.xyz", w.rows(table))).points, blob(0), 1e-6)

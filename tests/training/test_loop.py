@@ -91,6 +91,13 @@ def test_changed_data_is_refused(copy, tmp_path):
         cj.train(tiny_config(write_pack(tmp_path / "other", seed=1)), copy, TINY)
 
 
+def test_a_class_without_a_usable_shape_is_refused(tmp_path):
+    for name, contents in {"ball": rows(blob(0)), "disc": rows(blob(1)), "rod": "1 2\n"}.items():
+        write(tmp_path / "shapes" / name / "only.xyz", contents)
+    with pytest.raises(cj.InputError, match=r"No shape of the class 'rod' is usable.*only\.xyz"):
+        cj.train(tiny_config(tmp_path / "shapes"), tmp_path / "run", TINY)
+
+
 def test_a_run_that_failed_at_once_can_be_corrected(pack, tmp_path):
     with pytest.raises(cj.InputError, match="Unknown train"):
         cj.train(tiny_config(pack, train__optimizer="adan"), tmp_path, TINY)

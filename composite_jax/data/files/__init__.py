@@ -1,5 +1,6 @@
 """Reading one shape from a file."""
 
+import dataclasses
 import errno
 import os
 import stat
@@ -32,6 +33,7 @@ READERS: dict[str, Callable[[ShapeFile], Shape]] = {
     ".3mf": threemf.read_3mf,
     **dict.fromkeys((".gltf", ".glb"), gltf.read_gltf),
 }
+_PLACEHOLDER = 1e30
 _IGES_SUFFIXES = (".iges", ".igs")
 
 
@@ -67,7 +69,7 @@ def read_rows(path: str | os.PathLike) -> Shape:
         try:
             reader = _reader(path)
             with opened(path) as file:
-                shape = reader(file)
+                shape = _without_placeholders(reader(file))
             if shape.faces is None or not len(shape.faces):
                 check_not_degrees(shape.points)
         except InputError:
@@ -96,6 +98,14 @@ def as_shape(thing: object) -> Shape:
         return shape_from_array(thing)  # type: ignore[arg-type]
     given = "None" if thing is None else f"a {type(thing).__name__}"
     raise InputError(f"a shape must be a path, a Shape, a trimesh object or an array [N, 3], not {given}")
+
+
+def _without_placeholders(shape: Shape) -> Shape:
+    """Some scanners write the largest float for a point that they did not measure."""
+    points = shape.points
+    if not points.size or -_PLACEHOLDER < points.min() <= points.max() < _PLACEHOLDER:
+        return shape
+    return dataclasses.replace(shape, points=np.where(np.abs(points) < _PLACEHOLDER, points, np.nan))
 
 
 def _reader(path: Path) -> Callable[[ShapeFile], Shape]:
