@@ -20,6 +20,7 @@ NO_AUGMENTATION: Settings = {
     "dropout": 0.0,
     "mirror": False,
     "rotation": "none",
+    "damage": 0.0,
 }
 
 # docs/configs.md explains each of these. A new one also needs an entry in `runs.migrations.ADDED_SETTINGS`.
@@ -33,6 +34,7 @@ _DEFAULTS = {
         "points": 1024,
         "kept_points": 1024,
         "normals": "auto",
+        "drop_strays": True,
         "scalars": "",
         "part_labels": "",
         "up_axis": "auto",
@@ -179,6 +181,7 @@ def validate(config: ConfigDict) -> None:
             (key, _is_range(flat[key]), "be a positive range (low, high)")
             for key in ("augment.scale", "augment.stretch")
         ),
+        ("augment.damage", config.augment.damage <= 1, "be at most 1"),
         ("train.batch_size", config.train.batch_size > 1, "be 2 or more, for batch norm"),
     ]
     for key, holds, demand in rules:

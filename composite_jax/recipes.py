@@ -70,6 +70,8 @@ SMALL: Settings = {
     "test.passes": 1,
 }
 
+SCANS: Settings = {"augment.damage": 0.6}
+
 SMALL_SEGMENTER: Settings = {
     **SMALL,
     "model.decoder_width": 64,
@@ -150,7 +152,9 @@ ROTATED: dict[str, Settings] = {
 
 # What every classification benchmark offers.
 VARIANTS: dict[str, Settings] = {
-    "small": SMALL,
+    "small": {**SMALL, **SCANS, "train.epochs": 32},
+    "small_clean": SMALL,
+    "scans": SCANS,
     "regular": {"model.invariant": ""},
     "invariant": RI_BASELINE,
     "pointbert": {**_ADAM, "model.regular": "pointbert"},

@@ -12,6 +12,7 @@ from composite_jax.config import make_config
 
 SETTINGS = {
     **recipes.SMALL,
+    **recipes.SCANS,
     "data.name": "custom",
     "data.normals": "estimated",
     "data.validation_fraction": 0.1,
@@ -30,8 +31,9 @@ _SE3 = {
 }
 VARIANTS = {
     "small": {},
+    "scans": recipes.SCANS,
     "aligned": {"augment.rotation": "none"},
-    **{name: {**recipe, "augment.rotation": "none"} for name, recipe in _SE3.items()},
+    **{name: {**recipe, "augment.rotation": "none", "augment.damage": 0.0} for name, recipe in _SE3.items()},
     **recipes.SE3_FRAMES,
 }
 

@@ -10,6 +10,7 @@ from composite_jax.config import make_config
 
 SETTINGS = {
     **recipes.SMALL,
+    **recipes.SCANS,
     "data.name": "furniture",
     "data.kept_points": 512,
     "data.validation_fraction": 0.1,

@@ -18,6 +18,7 @@ VARIANTS = {
         "model.se3.train_frames": 2,
         "train.epochs": 25,
     },
+    "scans": recipes.SCANS,
     **recipes.SE3_FRAMES,
 }
 

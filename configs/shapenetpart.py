@@ -22,7 +22,9 @@ SETTINGS = {
     "augment.dropout": 0.0,
 }
 VARIANTS = {
-    "small": recipes.SMALL_SEGMENTER,
+    "small": {**recipes.SMALL_SEGMENTER, **recipes.SCANS},
+    "small_clean": recipes.SMALL_SEGMENTER,
+    "scans": recipes.SCANS,
     "regular": {"model.invariant": ""},
     "invariant": {"model.regular": ""},
     "frozen": {

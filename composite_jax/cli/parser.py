@@ -93,6 +93,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     needs_run(evaluate)
     evaluate.add_argument("--data", metavar="PATH", help="labelled shapes to score (default: the run's test shapes)")
     evaluate.add_argument("--rotation", metavar="NAMES", help="some of none,up,k90,k45,so3 (default: the run's)")
+    evaluate.add_argument(
+        "--damage",
+        default="",
+        metavar="KINDS",
+        help="also score damaged copies: kinds such as noise,one_side,floor; or scans, modelnet_c or all",
+    )
 
     predict = command("predict", "Print each file's class, or each point's segment, as CSV.", _BAD_FILES)
     needs_run(predict)

@@ -4,11 +4,14 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from composite_jax import geometry
 from composite_jax.config import NO_AUGMENTATION
 from composite_jax.data.example import PointValues
+from composite_jax.data.preprocess import complete_normals
+from composite_jax.data.scanning import Scan, scan
+from composite_jax.parallel.devices import map_clouds, on_each_device
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,10 +27,26 @@ class Augmentation:
     rotation: str
     up_axis: int
     implementation: str
+    damage: float = 0.0
 
     @property
     def changes_nothing(self) -> bool:
         return all(getattr(self, name) == value for name, value in NO_AUGMENTATION.items())
+
+    def batch(self, keys: Array, clouds: PointValues, count: int) -> PointValues:
+        """Damages some of a batch's clouds, changes them all, and keeps `count` rows. `keys` has one for each."""
+        change = jax.vmap(lambda key, cloud: self(key, cloud, count))
+        if not self.damage:
+            return on_each_device(change, keys, clouds)
+        scans = map_clouds(self.damaged, keys, clouds)
+        return map_clouds(_with_new_normals, Scan(on_each_device(change, keys, scans.cloud), scans.distinct))
+
+    def damaged(self, key: Array, cloud: PointValues) -> Scan:
+        """Returns a scan of the cloud with the probability `damage`, and else the cloud itself with `distinct` 0."""
+        chance_key, scan_key = jax.random.split(jax.random.fold_in(key, 0x5CA9))
+        up_axis = None if self.rotation == "so3" else self.up_axis
+        chosen = jax.random.bernoulli(chance_key, self.damage)
+        return lax.cond(chosen, lambda: scan(scan_key, cloud, up_axis), lambda: Scan(cloud, jnp.int32(0)))
 
     def __call__(self, key: Array, cloud: PointValues, count: int | None = None) -> PointValues:
         """Changes the points and normals, and keeps `count` rows in farthest-point order from a random start.
@@ -59,3 +78,13 @@ class Augmentation:
             rows = jnp.where(uniform(0, 1, total) < uniform(0, self.dropout), start, rows)
         rows = rows[geometry.farthest_point_sample(points[rows], count, start, self.implementation)]
         return jax.tree.map(lambda values: geometry.gather(values, rows), changed)
+
+
+def _with_new_normals(scanned: Scan) -> PointValues:
+    """A real scan's normals are estimated from its damaged points."""
+    cloud, distinct = scanned
+    unknown = jnp.zeros_like(cloud.normals)
+    normals = lax.cond(
+        distinct > 0, lambda: complete_normals(cloud.points, unknown, distinct, True, True), lambda: cloud.normals
+    )
+    return cloud._replace(normals=normals)

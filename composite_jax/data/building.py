@@ -31,6 +31,7 @@ class _Summary(NamedTuple):
     point_checksum: int
     checksum: int
     dropped: int
+    strays: int
 
 
 def build_dataset(folder: Path, source: Source, preprocessor: Preprocessor) -> Cached:
@@ -69,6 +70,8 @@ def build_dataset(folder: Path, source: Source, preprocessor: Preprocessor) -> C
         list(preprocessor.scalars),
         scalar_scales=[],  # They depend on which shapes a run trains on.
         digest=hashlib.sha256(json.dumps([list(source.class_names), contents]).encode()).hexdigest(),
+        drop_strays=preprocessor.drop_strays,
+        mesh_sampling=preprocessor.mesh_sampling,
     )
     fingerprints = np.stack([summary.fingerprint for summary in summaries])
     dataset = Dataset(
@@ -85,6 +88,8 @@ def build_dataset(folder: Path, source: Source, preprocessor: Preprocessor) -> C
     notes = list(source.notes)
     if dropped := sum(summary.dropped for summary in summaries):
         notes.append(f"Dropped {dropped:,} points whose values of {', '.join(preprocessor.scalars)} are not finite.")
+    if strays := [summary.strays for summary in summaries if summary.strays]:
+        notes.append(f"Dropped {sum(strays):,} stray points from {len(strays):,} of the {len(kept):,} shapes.")
     return Cached(dataset, notes, provisional)
 
 
@@ -108,7 +113,8 @@ def _attempt(entry: Entry, source: Source, preprocessor: Preprocessor) -> tuple[
         labelled = segments[segments != UNLABELLED]
         if labelled.min() < low or labelled.max() >= high:
             raise InputError(f"{entry.name} has segment labels outside its class's range, {low} to {high - 1}.")
-    return preprocessed.values, _Summary(fingerprint(shape), *_checksums(shape, preprocessor), preprocessed.dropped)
+    checksums = _checksums(shape, preprocessor)
+    return preprocessed.values, _Summary(fingerprint(shape), *checksums, preprocessed.dropped, preprocessed.strays)
 
 
 def _checksums(shape: Shape, preprocessor: Preprocessor) -> tuple[int, int]:

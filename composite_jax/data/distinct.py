@@ -1,6 +1,8 @@
 """Finding the rows of a cloud that are not repeats."""
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 
 def distinct_rows(axes: np.ndarray) -> np.ndarray:
@@ -10,3 +12,10 @@ def distinct_rows(axes: np.ndarray) -> np.ndarray:
     rows = np.argsort(along)
     tied = np.flatnonzero(np.diff(along[rows]) == 0)
     return np.delete(rows, tied[(axes[:, rows[tied]] == axes[:, rows[tied + 1]]).all(0)] + 1)
+
+
+def traced_distinct(points: Array) -> Array:
+    """Returns a mask `[N]` with one row for each different point of `points` `[N, 3]`, inside a compiled function."""
+    order = jnp.lexsort(points.T)
+    changes = (points[order[1:]] != points[order[:-1]]).any(1)
+    return jnp.ones(points.shape[0], bool).at[order[1:]].set(changes)

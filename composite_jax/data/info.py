@@ -16,7 +16,7 @@ class DataInfo:
             classes share their segments, and none in classification.
         part_labels: each segment's label in the user's files.
         up_axis: `x`, `y` or `z`.
-        kept_points: see `Preprocessor`, also for `normals` and `scalars`.
+        kept_points: see `Preprocessor`, also for `normals`, `scalars`, `drop_strays` and `mesh_sampling`.
         scalar_scales: each scalar's standard deviation in the training shapes, by which the network divides it.
         digest: of all shapes and labels that are not marked for testing, as they were read, wherever they lay.
     """
@@ -31,6 +31,8 @@ class DataInfo:
     scalars: list[str]
     scalar_scales: list[float]
     digest: str
+    drop_strays: bool = True
+    mesh_sampling: str = "lines"
 
     @property
     def up(self) -> int:
@@ -38,4 +40,4 @@ class DataInfo:
 
     @property
     def preprocessor(self) -> Preprocessor:
-        return Preprocessor(self.kept_points, self.normals, tuple(self.scalars))
+        return Preprocessor(self.kept_points, self.normals, tuple(self.scalars), self.drop_strays, self.mesh_sampling)

@@ -52,7 +52,7 @@ class DataRequest(NamedTuple):
     @classmethod
     def from_settings(cls, data: Any) -> "DataRequest":
         scalars = tuple(name.strip() for name in data.scalars.split(",") if name)
-        preprocessor = Preprocessor(max(data.points, data.kept_points), data.normals, scalars)
+        preprocessor = Preprocessor(max(data.points, data.kept_points), data.normals, scalars, data.drop_strays)
         return cls(data.name, data.path, preprocessor, data.task, data.part_labels, data.up_axis)
 
     def as_in(self, run: DataInfo) -> "DataRequest":
@@ -70,8 +70,7 @@ def load_dataset(request: DataRequest, verify: bool = True) -> Dataset:
     choose("data.task", request.task, dict.fromkeys(["auto", CLASSIFICATION, SEGMENTATION]))
     choose("data.up_axis", request.up_axis, dict.fromkeys(["auto", "x", "y", "z"]))
     location = _find(request, catalogued)
-    preprocessor = request.preprocessor
-    key = repr((cache.VERSION, location, preprocessor.count, preprocessor.scalars, request.part_labels))
+    key = repr((cache.VERSION, location, dataclasses.replace(request.preprocessor, normals=""), request.part_labels))
     home = cache_root() / "prepared" / f"{request.name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     home.mkdir(parents=True, exist_ok=True)
     stamp = _stamp(location)

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from composite_jax import geometry
-from composite_jax.data.distinct import distinct_rows
+from composite_jax.data import strays
+from composite_jax.data.distinct import distinct_rows, traced_distinct
 from composite_jax.data.example import UNLABELLED, PointValues
+from composite_jax.data.line_sampling import sample_by_lines
 from composite_jax.data.shape import Shape
 from composite_jax.data.surface import sample_surface
 from composite_jax.errors import InputError
@@ -20,6 +22,7 @@ from composite_jax.geometry.normals import NORMAL_NEIGHBOURS, flattest_direction
 MOST_CANDIDATES = 2**17
 FEWEST_POINTS = NORMAL_NEIGHBOURS
 _MESH_SAMPLES_PER_POINT = 4
+_MESH_SAMPLERS = {"lines": sample_by_lines, "faces": sample_surface}
 
 
 class Placement(NamedTuple):
@@ -36,19 +39,21 @@ class Preprocessed(NamedTuple):
     """A shape's kept points, with the user's own labels as their `segments`.
 
     Attributes:
-        distinct: how many different points the shape has.
+        distinct: how many different points the shape has, besides strays.
         dropped: how many points were left out because one of their scalars is not finite.
+        strays: how many different points were left out as strays.
     """
 
     values: PointValues
     placement: Placement
     distinct: int
     dropped: int
+    strays: int
 
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessor:
-    """Centres, scales and resamples a shape.
+    """Drops a cloud's strays, and centres, scales and resamples a shape.
 
     The result does not depend on row order, units or position, and turns with the shape.
 
@@ -57,20 +62,27 @@ class Preprocessor:
         normals: `estimated` from the kept points; the shape's own, `oriented` away from its centroid; or its own as
             `given`. Missing ones are always estimated.
         scalars: names of the per-point values to keep.
+        drop_strays: see `data.strays`. A mesh never loses anything.
+        mesh_sampling: a key of `_MESH_SAMPLERS`.
     """
 
     count: int
     normals: str = "oriented"
     scalars: tuple[str, ...] = ()
+    drop_strays: bool = True
+    mesh_sampling: str = "lines"
 
     def __call__(self, shape: Shape) -> Preprocessed:
         """Preprocesses a shape that has passed `checked`, placing it in float64."""
         for name in self.scalars:
             if name not in shape.scalars:
                 raise InputError(f"lacks the per-point values {name!r}; it has {sorted(shape.scalars) or 'none'}")
-        sampled = shape if shape.faces is None else sample_surface(shape, _MESH_SAMPLES_PER_POINT * self.count)
+        sample = _MESH_SAMPLERS[self.mesh_sampling]
+        sampled = shape if shape.faces is None else sample(shape, _MESH_SAMPLES_PER_POINT * self.count)
         cloud = self._with_finite_scalars(sampled)
-        rows, points, placement, distinct = _candidates(cloud.points)
+        everything = _candidates(cloud.points)
+        filters = self.drop_strays and shape.faces is None
+        rows, points, placement, distinct = _without_strays(cloud.points, everything) if filters else everything
 
         # Padding to a few sizes spares a compilation for every new one.
         size = self.count
@@ -81,12 +93,14 @@ class Preprocessor:
             kept, points = cloud.take(rows[order]), points[order]
             own = np.zeros_like(points) if kept.normals is None or self.normals == "estimated" else kept.normals
             estimate = not own.any(1).all()
-            normals = _complete_normals(points, own.astype(np.float32), distinct, estimate, self.normals != "given")
+            normals = complete_normals(points, own.astype(np.float32), distinct, estimate, self.normals != "given")
 
         scalars = np.stack([kept.scalars[name] for name in self.scalars], -1, dtype="f4") if self.scalars else None
         segments = None if kept.parts is None else np.where(kept.parts >= 0, kept.parts, UNLABELLED).astype(np.int64)
         values = PointValues(points, np.asarray(normals), scalars, segments)
-        return Preprocessed(values, placement, distinct, len(sampled.points) - len(cloud.points))
+        return Preprocessed(
+            values, placement, distinct, len(sampled.points) - len(cloud.points), everything.distinct - distinct
+        )
 
     @property
     def columns(self) -> list[str]:
@@ -94,20 +108,17 @@ class Preprocessor:
         return ["x", "y", "z", *(["nx", "ny", "nz"] if self.normals != "estimated" else []), *self.scalars]
 
     def traced(self, cloud: Array) -> tuple[PointValues, Array]:
-        """Does the same inside a compiled function, in float32, for distinct and finite rows `[N, columns]`.
+        """Does the same inside a compiled function, in float32, for finite rows `[N, columns]`.
 
         Returns:
             The kept points' values, and all points `[N, 3]` in the unit sphere.
         """
-        points = cloud[:, :3] - cloud[0, :3]
-        points -= points.mean(0)
-        radii = geometry.norm(points)
-        points /= radii.max()
-        total = cloud.shape[0]
-        rows = jnp.argsort(-radii)[jnp.arange(jax.core.max_dim(total, self.count)) % total]
+        state = _traced_candidates(cloud[:, :3], traced_distinct(cloud[:, :3]))
+        order, points, total = _traced_without_strays(cloud[:, :3], state) if self.drop_strays else state
+        rows = order[jnp.arange(jax.core.max_dim(cloud.shape[0], self.count)) % total]
         rows = rows[_kept_rows(points[rows], total, self.count)]
         own = jnp.zeros((self.count, 3)) if self.normals == "estimated" else geometry.unit(cloud[rows, 3:6])
-        normals = _complete_normals(points[rows], own, total, True, self.normals != "given")
+        normals = complete_normals(points[rows], own, total, True, self.normals != "given")
         return PointValues(points[rows], normals, cloud[rows, -len(self.scalars) :] if self.scalars else None), points
 
     def _with_finite_scalars(self, cloud: Shape) -> Shape:
@@ -153,6 +164,58 @@ def _candidates(points: np.ndarray) -> _Candidates:
     return _Candidates(chosen, on_grid.astype(np.float32).T, Placement(corner + centre, radius), len(rows))
 
 
+def _without_strays(points: np.ndarray, found: _Candidates) -> _Candidates:
+    """Returns the candidates that `points` would give if the strays had never been among them."""
+
+    def less(found: _Candidates, dropped: np.ndarray) -> _Candidates:
+        rows = found.rows[~dropped]
+        fewer = _candidates(points[rows])
+        return fewer._replace(rows=rows[fewer.rows], distinct=found.distinct - int(dropped.sum()))
+
+    # Far strays pull the centre, and so may hide nearer ones.
+    while 0 < (far := strays.far_count(_radii(found.points), len(found.rows))) <= len(found.rows) - FEWEST_POINTS:
+        found = less(found, np.arange(len(found.rows)) < far)
+    isolated = strays.isolated(found.points)
+    return less(found, isolated) if 0 < isolated.sum() <= len(isolated) - FEWEST_POINTS else found
+
+
+def _radii(points: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("nx,nx->n", points, points))
+
+
+class _TracedCandidates(NamedTuple):
+    """All N `points` after placing, and an `order` `[N]` of which the first `total` rows count, outermost first."""
+
+    order: Array
+    points: Array
+    total: Array
+
+
+def _traced_candidates(points: Array, counts: Array) -> _TracedCandidates:
+    """Places those of `points` `[N, 3]` in the unit sphere for which `counts` `[N]` holds."""
+    points -= points[counts.argmax()]
+    points -= jnp.where(counts[:, None], points, 0).sum(0) / counts.sum()
+    radii = jnp.where(counts, geometry.norm(points), -1)
+    return _TracedCandidates(jnp.argsort(-radii), points / radii.max(), counts.sum())
+
+
+def _traced_without_strays(points: Array, found: _TracedCandidates) -> _TracedCandidates:
+    places = jnp.arange(points.shape[0])
+
+    def less(found: _TracedCandidates, dropped: Array) -> _TracedCandidates:
+        dropped &= dropped.sum() <= found.total - FEWEST_POINTS
+        return _traced_candidates(
+            points, jnp.zeros_like(dropped).at[found.order].set((places < found.total) & ~dropped)
+        )
+
+    def far(found: _TracedCandidates) -> Array:
+        count = strays.far_count(geometry.norm(found.points[found.order]), found.total)
+        return count * (count <= found.total - FEWEST_POINTS)
+
+    found = lax.while_loop(lambda found: far(found) > 0, lambda found: less(found, places < far(found)), found)
+    return less(found, strays.traced_isolated(found.points[found.order], found.total))
+
+
 def _largest_first(shares: np.ndarray) -> np.ndarray:
     """Returns the stable descending order of `shares` `[N]`, which lie in [0, 1].
 
@@ -174,7 +237,7 @@ def _kept_rows(points: Array, distinct: Array | int, count: int) -> Array:
 
 
 @functools.partial(jax.jit, static_argnames=("estimate", "orient"))
-def _complete_normals(points: Array, own: Array, distinct: Array | int, estimate: bool, orient: bool) -> Array:
+def complete_normals(points: Array, own: Array, distinct: Array | int, estimate: bool, orient: bool) -> Array:
     """Fills the zero rows of `own` `[P, 3]` with estimates from the first `distinct` of `points`, and sets signs."""
     known = own.any(1, keepdims=True)
     normals = own

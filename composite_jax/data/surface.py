@@ -31,11 +31,18 @@ def sample_surface(mesh: Shape, count: int) -> Shape:
     rows = np.take_along_axis(mesh.faces[chosen], np.argsort(ranks[chosen], axis=1), 1)
     square = steps[:, None] * _STEPS % 1
     triangle = np.where(square.sum(1, keepdims=True) > 1, 1 - square, square)
-    weights = np.column_stack([1 - triangle.sum(1), triangle])
-    parts = None if mesh.parts is None else mesh.parts[rows[np.arange(count), weights.argmax(1)]]
+    return points_on_faces(mesh, chosen, rows, np.column_stack([1 - triangle.sum(1), triangle]))
+
+
+def points_on_faces(mesh: Shape, faces: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> Shape:
+    """Returns the cloud with `weights` `[M, 3]` on the corners `rows` `[M, 3]` of the mesh's `faces` `[M]`."""
+    assert mesh.faces is not None
+    corners = mesh.points[mesh.faces[faces]]
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    parts = None if mesh.parts is None else mesh.parts[rows[np.arange(len(rows)), weights.argmax(1)]]
     return Shape(
         points=np.einsum("nc,ncx->nx", weights, mesh.points[rows]),
-        normals=normals[chosen] / areas[chosen, None],
+        normals=normals / np.linalg.norm(normals, axis=1, keepdims=True),
         scalars={name: (weights * values[rows]).sum(1) for name, values in mesh.scalars.items()},
-        parts=parts if mesh.face_parts is None else mesh.face_parts[chosen],
+        parts=parts if mesh.face_parts is None else mesh.face_parts[faces],
     )

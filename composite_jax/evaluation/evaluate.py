@@ -13,8 +13,9 @@ from composite_jax.data.loading import DataRequest, load_dataset
 from composite_jax.data.memory import StoredMemory, recall_roles, remember
 from composite_jax.data.splits import Shares
 from composite_jax.errors import InputError
+from composite_jax.evaluation.damage import damage_names
 from composite_jax.evaluation.evaluator import Evaluator, rotation_names
-from composite_jax.evaluation.results import Results, copies_note, score_test
+from composite_jax.evaluation.results import Results, copies_note, score_damage, score_test
 from composite_jax.inference.trained import open_run
 from composite_jax.log import logger
 from composite_jax.models.build import OwnBackbones, build_network
@@ -39,6 +40,7 @@ def evaluate(
     rotations: str | Sequence[str] | None = None,
     backbones: OwnBackbones = None,
     frames: int | None = None,
+    damage: str | Sequence[str] = (),
 ) -> Results:
     """Scores a run's best checkpoint on test shapes, by rotation family.
 
@@ -49,10 +51,11 @@ def evaluate(
         rotations: any of `none`, `up`, `k90`, `k45` and `so3`; by default, the config's `test.rotations`.
         backbones: the modules of your own that the run was trained with.
         frames: how many an SE(3) network takes; by default, the config's `model.se3.test_frames`.
+        damage: kinds of damage, or `scans`, `modelnet_c` or `all`. Each rotation gets their scores under `damage`.
     """
     config, info, weights = open_run(workdir)
     config.model.se3.test_frames = frames or config.model.se3.test_frames
-    names = rotation_names(rotations or config.test.rotations)
+    names, kinds = rotation_names(rotations or config.test.rotations), damage_names(damage)
     request = DataRequest.from_settings(config.data).as_in(info)
     own = _OwnData(request, info.digest, read_memory(workdir), Shares.from_settings(config.data))
     dataset = load_dataset(request._replace(path=os.fspath(data)) if data else request)
@@ -62,6 +65,9 @@ def evaluate(
     task, test = network.task.adopt(dataset.select(chosen), dataset.info)
     evaluator = Evaluator(network, info.up, task)
     results = score_test(evaluator, weights, test, copies, names, config.test.passes).results
+    if kinds:
+        for name, scores in score_damage(evaluator, weights, test, info, kinds, names, config.test.passes).items():
+            results[name]["damage"] = scores
     if note := copies_note(results[names[0]], task.main_score):
         logger.warning(note)
     return results

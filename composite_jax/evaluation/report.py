@@ -9,30 +9,45 @@ import numpy as np
 
 from composite_jax.answers.any_pose import DEFAULT_HEAD, Weights
 from composite_jax.data.dataset import Split
+from composite_jax.data.info import DataInfo
 from composite_jax.evaluation import pictures
+from composite_jax.evaluation.damage import KINDS
 from composite_jax.evaluation.evaluator import Evaluator, Predictions
-from composite_jax.evaluation.results import Scored, copies_note
+from composite_jax.evaluation.results import Scored, copies_note, score_damage
 from composite_jax.tasks.metrics import confusion_matrix
 
 _ANGLES, _SHAPES_PER_ANGLE = (0, 15, 30, 45, 90, 135, 180), 200
+_SHAPES_PER_DAMAGE = 80
 _LARGEST_MATRIX, _COMMONEST_CONFUSIONS, _WORST_MISTAKES = 60, 30, 8
 
 
 def prepare_report(
-    evaluator: Evaluator, weights: Weights, test: Split, scored: Scored
+    evaluator: Evaluator, weights: Weights, test: Split, info: DataInfo, scored: Scored
 ) -> Callable[[str, list[dict[str, float]]], str]:
     """Does the scoring that all processes share, and returns a function from a title and the epochs to the page."""
     some = test.thinned(_SHAPES_PER_ANGLE)
     by_angle = {degrees: evaluator.tilted(weights, some, degrees) for degrees in _ANGLES if scored.results}
+    by_damage = _by_damage(evaluator, weights, test.thinned(_SHAPES_PER_DAMAGE), info, list(scored.results))
 
     def page(title: str, epochs: list[dict[str, float]]) -> str:
         loader = jinja2.FileSystemLoader(Path(__file__).parent)
         environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
         on_test = _test_sections(evaluator, test, scored, by_angle) if scored.results else None
         template = environment.get_template("report.html.jinja")
-        return template.render(title=title, curves=pictures.training_curves(epochs), test=on_test)
+        return template.render(title=title, curves=pictures.training_curves(epochs), test=on_test, damage=by_damage)
 
     return page
+
+
+def _by_damage(
+    evaluator: Evaluator, weights: Weights, some: Split, info: DataInfo, rotations: list[str]
+) -> dict[str, Any] | None:
+    if not rotations:
+        return None
+    results, score = score_damage(evaluator, weights, some, info, list(KINDS), rotations), evaluator.task.main_score
+    rows = {"none": [evaluator(weights, some, name)[score] for name in rotations]}
+    rows |= {kind: [results[name][kind][score] for name in rotations] for kind in KINDS}
+    return {"shapes": len(some), "score": score, "rotations": rotations, "rows": rows}
 
 
 def _test_sections(evaluator: Evaluator, test: Split, scored: Scored, by_angle: dict[int, dict]) -> dict[str, Any]:

@@ -8,6 +8,8 @@ import numpy as np
 
 from composite_jax.answers.any_pose import Weights
 from composite_jax.data.dataset import Split
+from composite_jax.data.info import DataInfo
+from composite_jax.evaluation.damaged_split import damaged_split
 from composite_jax.evaluation.evaluator import Evaluator, Predictions
 
 Results = dict[str, dict[str, Any]]
@@ -38,6 +40,24 @@ def score_test(
             on_new = jax.tree.map(lambda values: values[~copies], predictions)
             scores["without_copies"] = evaluator.scores(test.subset(~copies), on_new)
     return scored
+
+
+def score_damage(
+    evaluator: Evaluator,
+    weights: Weights,
+    test: Split,
+    info: DataInfo,
+    kinds: Sequence[str],
+    rotations: Sequence[str],
+    passes: int = 1,
+) -> Results:
+    """Returns the scores by rotation family, and then by kind of damage."""
+    results: Results = {name: {} for name in rotations}
+    for kind in kinds:
+        damaged = damaged_split(test, kind, info)
+        for name in rotations:
+            results[name][kind] = evaluator(weights, damaged, name, passes)
+    return results
 
 
 def results_table(results: Results, score: str) -> str:

@@ -122,7 +122,7 @@ class Predictor:
         run, told = self._with_head(head), self.network.task.told_category(category)
 
         def label(cloud: Any, name: str) -> np.ndarray:
-            shape, (values, placement, _, _) = self._preprocess(cloud, name)
+            shape, (values, placement, *_) = self._preprocess(cloud, name)
             (found,) = run([Example(values, ShapeValues(told))])
             if found.unfamiliar:
                 warn_of_unfamiliar_pose(name)
@@ -214,6 +214,8 @@ class Predictor:
             preprocessed = self.info.preprocessor(checked(shape, name))
         if preprocessed.dropped:
             logger.warning(f"{name}: dropped {preprocessed.dropped} points whose scalars are not finite.")
+        if preprocessed.strays:
+            logger.info(f"{name}: dropped {preprocessed.strays} stray points.")
         if preprocessed.distinct < self.network.points:
             logger.warning(
                 f"{name} has {preprocessed.distinct} distinct points and the model takes {self.network.points}, "

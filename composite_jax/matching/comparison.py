@@ -45,7 +45,7 @@ class Match(NamedTuple):
 
 def surface(shape: Shape) -> Surface:
     count = _FEW if shape.faces is None and len(shape.points) < 2 * _FEW else _MANY
-    values, placement, distinct, _ = Preprocessor(count)(shape)
+    values, placement, distinct, *_ = Preprocessor(count, drop_strays=False, mesh_sampling="faces")(shape)
     points, normals, spread = _in_principal_frame(values.points, values.normals, min(distinct, count))
     spacing, roughness = map(float, _sampling(points, normals, min(distinct, count)))
     return Surface(np.asarray(points), np.asarray(normals), spacing, roughness, float(spread) * placement.radius)

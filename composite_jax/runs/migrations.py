@@ -21,6 +21,8 @@ ADDED_SETTINGS = {
     "train.checkpoint_minutes": 5.0,
     "data.task": "auto",
     "data.test_fraction": 0.2,
+    "data.drop_strays": True,
+    "augment.damage": 0.0,
 }
 
 
@@ -28,7 +30,8 @@ def migrate(description: dict[str, Any], settings: dict[str, Any]) -> tuple[dict
     """Returns the contents of `run.json`, and the settings by dotted path, in the present format."""
     if description["format_version"] < 3:
         task = "segmentation" if description["data"]["part_offsets"] else "classification"
-        description = {"chosen": _chosen_in_format_2(settings), "data": description["data"] | {"task": task}}
+        added = {"task": task, "drop_strays": True, "mesh_sampling": "faces"}
+        description = {"chosen": _chosen_in_format_2(settings), "data": description["data"] | added}
     return description, ADDED_SETTINGS | settings
 
 

@@ -1,5 +1,8 @@
 """Fitting the default head to a trained network, on validation shapes."""
 
+import dataclasses
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,9 +25,18 @@ from composite_jax.training.pose_scoring import new_scorer, train_scorer
 _DOUBTED_SHARE = 0.03  # Of the shapes in a pose of training. Each costs a search, and may be turned the wrong way.
 _CAUGHT_SHARE = 0.95  # Of randomly rotated shapes at least, also if some validation shapes lie askew themselves.
 _HOPELESS_SHARE = 0.6  # If that means doubting more of them, the data has no pose of its own.
-_SHARES = (0.8, 0.1, 0.1)  # How much the poses of training, quarter turns and random poses count.
+# How much the poses of training, quarter turns and random poses count, for whole shapes and for scans of them.
+_SHARES, _SCAN_SHARES = (0.8, 0.1, 0.1), (0.35, 0.0, 0.15)
 _MOST_SHAPES, _STEPS = 1000, 300
 _PRIOR = Mixture(np.float32(2), np.float32(0.1), np.float32(1))  # type: ignore[arg-type]
+
+
+class _Trial(NamedTuple):
+    """The `evidence` on validation shapes in one condition, their right `targets`, and the `share` that it counts."""
+
+    evidence: Evidence
+    targets: np.ndarray
+    share: float
 
 
 def unfitted_any_pose(network: Network, augmentation: Augmentation) -> AnyPose:
@@ -54,21 +66,40 @@ def fit_any_pose(
         families += ["k90", "so3"]
     elif not calibrates:
         return head
-    seen = [evaluator.evidence(Weights(variables, head).with_threshold(np.inf), held, family) for family in families]
+    doubting = Weights(variables, head).with_threshold(np.inf)
+    seen = [_trial(evaluator, doubting, held, *pair) for pair in zip(families, _SHARES, strict=False)]
     if head.scorer is not None:
-        usual, rotated = seen[0].familiarity[:, 0], seen[-1].familiarity[:, 0]
+        usual, rotated = (trial.evidence.familiarity[:, 0] for trial in (seen[0], seen[-1]))
         threshold = _threshold(usual, rotated)
         if (usual < threshold).mean() > _HOPELESS_SHARE:
             logger.info("The shapes share no pose, so none will be re-posed.")
-            threshold, seen = -np.inf, seen[:1]
+            threshold, seen, families = -np.inf, seen[:1], families[:1]
         head = head._replace(threshold=np.float32(threshold))
-        seen = [evidence._replace(doubted=evidence.familiarity[:, 0] < threshold) for evidence in seen]
     if not calibrates:
         return head
-    task = network.task
-    targets = task.sampled(held.read(lambda columns: task.targets(network.seen(columns))), 1)
-    mixture = jax.jit(_fit_mixture, static_argnums=0)(task, seen, held.categories, targets)
+    if augmentation.damage:
+        scans = _scanned(held, augmentation, seed)
+        seen += [
+            _trial(evaluator, doubting, scans, *pair) for pair in zip(families, _SCAN_SHARES, strict=False) if pair[1]
+        ]
+    trials = jax.tree.map(lambda *parts: np.stack(parts), *seen)
+    evidence = trials.evidence._replace(doubted=trials.evidence.familiarity[..., 0] < head.threshold)
+    mixture = jax.jit(_fit_mixture, static_argnums=0)(network.task, trials._replace(evidence=evidence), held.categories)
     return head._replace(mixture=jax.device_get(mixture))
+
+
+def _trial(evaluator: Evaluator, weights: Weights, shapes: Split, family: str, share: float) -> _Trial:
+    network = evaluator.network
+    targets = shapes.read(lambda columns: network.task.targets(network.seen(columns)))
+    return _Trial(evaluator.evidence(weights, shapes, family), network.task.sampled(targets, 1), share)
+
+
+def _scanned(shapes: Split, augmentation: Augmentation, seed: int) -> Split:
+    """Returns the shapes, each damaged as in training."""
+    whole, always = shapes.take(np.arange(len(shapes))), dataclasses.replace(augmentation, damage=1.0)
+    keys, count = jax.random.split(jax.random.key(seed), len(shapes)), whole.per_point.points.shape[1]
+    clouds = jax.device_get(jax.jit(always.batch, static_argnums=2)(keys, whole.per_point, count))
+    return Split(whole._replace(per_point=clouds), shapes.names, np.arange(len(shapes)))
 
 
 def _threshold(usual: Array, rotated: Array) -> float:
@@ -78,18 +109,17 @@ def _threshold(usual: Array, rotated: Array) -> float:
     return float(max(np.quantile(usual, _DOUBTED_SHARE) if enough else -np.inf, np.quantile(rotated, _CAUGHT_SHARE)))
 
 
-def _fit_mixture(task: Task, seen: list[Evidence], categories: Array, targets: Array) -> Mixture:
+def _fit_mixture(task: Task, trials: _Trial, categories: Array) -> Mixture:
     """Returns the likeliest mixture under a Gaussian prior, which keeps it near the joint head if shapes are few."""
-    evidence = jax.tree.map(lambda *parts: jnp.stack(parts), *seen)
-    shares = np.array(_SHARES[: len(seen)], np.float32) / sum(_SHARES[: len(seen)])
 
-    def surprise(mixture: Mixture, evidence: Evidence) -> Array:
+    def surprise(mixture: Mixture, evidence: Evidence, targets: Array) -> Array:
         chances = task.probabilities(mixture.logits(evidence), categories)
         return task.mean(-jnp.log(jnp.take_along_axis(chances, targets[..., None], -1)[..., 0] + 1e-9), targets)
 
     def objective(mixture: Mixture) -> Array:
         prior = jax.tree.map(lambda now, first, pull: pull * ((now - first) ** 2).sum(), mixture, UNCALIBRATED, _PRIOR)
-        return (jax.vmap(surprise, (None, 0))(mixture, evidence) * shares).sum() + sum(prior) / len(categories)
+        surprises = jax.vmap(surprise, (None, 0, 0))(mixture, trials.evidence, trials.targets)
+        return jnp.average(surprises, weights=trials.share) + sum(prior) / len(categories)
 
     optimizer = optax.adam(optax.cosine_decay_schedule(0.05, _STEPS))
 

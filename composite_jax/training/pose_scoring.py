@@ -54,6 +54,8 @@ def train_scorer(shapes: Split, augmentation: Augmentation, classes: int, seed: 
 def _pictures(key: Array, cloud: PointValues, augmentation: Augmentation) -> Array:
     """Returns views `[K, VIEW_SIZE]` of one cloud: in a pose of training, then in others that a search meets."""
     augment_key, frame_key, turn_key = jax.random.split(key, 3)
+    if augmentation.damage:
+        cloud = augmentation.damaged(augment_key, cloud).cloud
     cloud = augmentation(augment_key, cloud)
     found = views.candidate_frames(cloud.points, cloud.normals)
     frames = jnp.concatenate([found, geometry.random_rotation(frame_key, (1,))])

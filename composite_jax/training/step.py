@@ -13,7 +13,7 @@ from composite_jax.data.example import Example
 from composite_jax.errors import choose
 from composite_jax.models.composite import BRANCHES
 from composite_jax.models.network import Network, Variables
-from composite_jax.parallel.devices import on_each_device, on_every_device
+from composite_jax.parallel.devices import on_every_device
 from composite_jax.training.losses import composite_loss
 from composite_jax.training.optimizers import build_optimizer
 
@@ -54,9 +54,8 @@ class TrainStep:
         """Returns the next state, and the loss, the joint head's accuracy and the model's diagnostics."""
         augment_key, model_key = jax.random.split(jax.random.fold_in(key, state.step))
         if self.augments:
-            augment = jax.vmap(lambda key, cloud: self.augmentation(key, cloud, self.network.points))
             keys = jax.random.split(augment_key, batch.size)
-            batch = batch._replace(per_point=on_each_device(augment, keys, batch.per_point))
+            batch = batch._replace(per_point=self.augmentation.batch(keys, batch.per_point, self.network.points))
         with jax.default_matmul_precision(_PRECISIONS[self.precision]):
             differentiate = self._gradients if self.parts == 1 else self._accumulated
             gradients, variables, scores = differentiate(state.variables, batch, model_key)

@@ -86,5 +86,5 @@ def _carry_out(plan: Plan, workdir: str, backbones: OwnBackbones) -> Run:
         weights = Weights(variables, any_pose)
         copies = originals(dataset.fingerprints[test.rows], memory.fingerprints) >= 0
         scored = score_test(evaluator, weights, test, copies, rotation_names(config.test.rotations), config.test.passes)
-        writer.finish(prepare_report(evaluator, weights, test, scored), scored.results)
+        writer.finish(prepare_report(evaluator, weights, test, info, scored), scored.results)
     return Run(workdir if buckets.is_bucket(workdir) else Path(workdir), scored.results, network.task.main_score)

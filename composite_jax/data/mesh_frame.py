@@ -1,0 +1,86 @@
+"""A frame of reference that is fixed to a mesh's surface, however that is posed or cut into triangles."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_TIE = 1e-3  # Of the radius. A float32 file far from its origin is rounded by a hundredth of that.
+_MOST_TRIES, _MOST_TERMS = 1024, 2**21
+# Any waves will do that share no symmetry with real shapes.
+_WAVES, _PHASES = np.array([[7.3, 4.1, -5.9], [-11.7, 17.9, 13.1]], np.float32), np.array([0.7, 2.3], np.float32)
+
+
+class PlacedMesh(NamedTuple):
+    """A mesh's `vertices` `[V, 3]` in its own frame and in the unit sphere, and its `area` there."""
+
+    vertices: np.ndarray
+    area: float
+
+
+def placed_mesh(points: np.ndarray, faces: np.ndarray) -> PlacedMesh:
+    """Places `points` `[V, 3]` by the surface of `faces` `[F, 3]`.
+
+    The origin is the surface's centroid. The first axis points at the farthest corner, and the second towards the
+    corner that is farthest from the first axis. If several corners tie, a fixed function of the placed corners decides.
+    Rounding then chooses only among frames in which the surface lies the same.
+    """
+    axes = np.array((points - points[faces[0, 0]]).T, order="C")
+    first, second, third = (axes.take(column, 1) for column in faces.T)
+    areas = np.sqrt((np.cross(second - first, third - first, axis=0) ** 2).sum(0)) / 2
+    vertices = axes.T - (first + second + third) @ areas / (3 * areas.sum())
+    used = np.bincount(faces[areas > 0].ravel(), minlength=len(points)) > 0
+    radii = np.where(used, np.sqrt(np.einsum("vx,vx->v", vertices, vertices)), 0)
+    radius = radii.max()
+    vertices /= radius
+    frames = _frames(vertices[used], np.ones(used.sum()), most=2)
+    if len(frames) > 1:
+        corners, sharpness = _corners(vertices, faces)
+        frames = _frames(corners, sharpness, _MOST_TRIES)
+        frames = frames[np.argsort(-_scores(frames, corners, sharpness))]
+    return PlacedMesh(vertices @ frames[0].T, areas.sum() / radius**2)
+
+
+def _frames(corners: np.ndarray, sharpness: np.ndarray, most: int) -> np.ndarray:
+    """Returns up to `most` rotations `[K, 3, 3]`, one for each pair of `corners` `[C, 3]` that may set the axes."""
+    squared, frames = np.einsum("cx,cx->c", corners, corners), []
+    for anchor in _farthest(squared, sharpness):
+        first = corners[anchor] / np.sqrt(squared[anchor])
+        along = corners @ first
+        partners = _farthest(np.maximum(squared - along**2, 0), sharpness)
+        frames += [(first, corners[row] - along[row] * first) for row in partners[:most]]
+        if len(frames) >= most:
+            break
+    firsts, seconds = np.array(frames[:most]).swapaxes(0, 1)
+    seconds /= np.linalg.norm(seconds, axis=1, keepdims=True)
+    return np.stack([firsts, seconds, np.cross(firsts, seconds)], 1)
+
+
+def _farthest(squared: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
+    """Returns the rows that tie for the largest of the `squared` distances, less those that are hardly corners."""
+    largest = np.sqrt(squared.max())
+    rows = np.flatnonzero(squared >= max(largest - _TIE, largest / 2) ** 2)
+    return rows[sharpness[rows] >= 0.07 * sharpness[rows].max()]
+
+
+def _corners(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the different vertices `[C, 3]` that faces use, and how sharp the surface is at each `[C]`.
+
+    The angles around a vertex inside a flat face or along an edge add up to whole half turns. So the vertices that
+    another meshing adds have a sharpness of 0.
+    """
+    sides = vertices.T.take(np.roll(faces, -1, 1).T, 1) - vertices.T.take(faces.T, 1)
+    twice_areas = np.sqrt((np.cross(sides[:, 0], sides[:, 1], axis=0) ** 2).sum(0))
+    angles = np.arctan2(twice_areas, -(sides * np.roll(sides, 1, 1)).sum(0)) * (twice_areas > 0)
+    sums = np.bincount(faces.T.ravel(), angles.ravel(), len(vertices))
+    used = np.flatnonzero(sums)
+    x, y, z = vertices[used].T
+    _, firsts, merged = np.unique(x + 0.7548776662 * y + 0.5698402910 * z, return_index=True, return_inverse=True)
+    return vertices[used[firsts]], np.abs(np.sin(np.bincount(merged, sums[used])))
+
+
+def _scores(frames: np.ndarray, corners: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
+    """Returns `[K]` numbers for `frames` `[K, 3, 3]`, which are equal only where the corners lie the same in two."""
+    rows = np.flatnonzero(sharpness > 1e-3 * sharpness.max())
+    rows = rows[np.argsort(-sharpness[rows])[: _MOST_TERMS // len(frames)]]
+    waves = (_WAVES @ frames).astype(np.float32) @ corners[rows].T.astype(np.float32)
+    return np.cos(waves + _PHASES[:, None]).sum(1) @ sharpness[rows]
