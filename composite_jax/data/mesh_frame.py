@@ -42,31 +42,29 @@ def placed_mesh(points: np.ndarray, faces: np.ndarray) -> PlacedMesh:
 
 def _frames(corners: np.ndarray, sharpness: np.ndarray, most: int) -> np.ndarray:
     """Returns up to `most` rotations `[K, 3, 3]`, one for each pair of `corners` `[C, 3]` that may set the axes."""
-    squared, frames = np.einsum("cx,cx->c", corners, corners), []
-    for anchor in _farthest(squared, sharpness):
-        first = corners[anchor] / np.sqrt(squared[anchor])
-        along = corners @ first
-        partners = _farthest(np.maximum(squared - along**2, 0), sharpness)
-        frames += [(first, corners[row] - along[row] * first) for row in partners[:most]]
-        if len(frames) >= most:
-            break
-    firsts, seconds = np.array(frames[:most]).swapaxes(0, 1)
+    squared = np.einsum("cx,cx->c", corners, corners)
+    anchors = np.flatnonzero(_farthest(squared, sharpness))[: min(most, 1 + _MOST_TERMS // len(corners))]
+    axes = corners[anchors] / np.sqrt(squared[anchors, None])
+    along = axes @ corners.T
+    rows, partners = (found[:most] for found in np.nonzero(_farthest(squared - along**2, sharpness)))
+    firsts = axes[rows]
+    seconds = corners[partners] - along[rows, partners, None] * firsts
     seconds /= np.linalg.norm(seconds, axis=1, keepdims=True)
     return np.stack([firsts, seconds, np.cross(firsts, seconds)], 1)
 
 
 def _farthest(squared: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
-    """Returns the rows that tie for the largest of the `squared` distances, less those that are hardly corners."""
-    largest = np.sqrt(squared.max())
-    rows = np.flatnonzero(squared >= max(largest - _TIE, largest / 2) ** 2)
-    return rows[sharpness[rows] >= 0.07 * sharpness[rows].max()]
+    """Returns which of the `squared` distances `[..., C]` tie for the largest, less those that are hardly corners."""
+    largest = np.sqrt(np.maximum(squared.max(-1, keepdims=True), 0))
+    tied = squared >= np.maximum(largest - _TIE, largest / 2) ** 2
+    return tied & (sharpness + 1e-4 >= 0.07 * (sharpness * tied).max(-1, keepdims=True))
 
 
 def _corners(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns the different vertices `[C, 3]` that faces use, and how sharp the surface is at each `[C]`.
 
     The angles around a vertex inside a flat face or along an edge add up to whole half turns. So the vertices that
-    another meshing adds have a sharpness of 0.
+    another meshing adds have next to no sharpness.
     """
     sides = vertices.T.take(np.roll(faces, -1, 1).T, 1) - vertices.T.take(faces.T, 1)
     twice_areas = np.sqrt((np.cross(sides[:, 0], sides[:, 1], axis=0) ** 2).sum(0))
@@ -75,7 +73,9 @@ def _corners(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.nd
     used = np.flatnonzero(sums)
     x, y, z = vertices[used].T
     _, firsts, merged = np.unique(x + 0.7548776662 * y + 0.5698402910 * z, return_index=True, return_inverse=True)
-    return vertices[used[firsts]], np.abs(np.sin(np.bincount(merged, sums[used])))
+    turns = np.bincount(merged, sums[used])
+    # The second term sees the corners of a box whose faces are all there twice.
+    return vertices[used[firsts]], np.abs(np.sin(turns)) + 0.02 * np.abs(np.sin(turns / 2))
 
 
 def _scores(frames: np.ndarray, corners: np.ndarray, sharpness: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from composite_jax.data.dataset import Split
 from composite_jax.data.example import UNLABELLED, Example
 from composite_jax.data.info import DataInfo
-from composite_jax.data.preprocess import FEWEST_POINTS
+from composite_jax.data.placing import FEWEST_POINTS
 from composite_jax.data.scanning import distinct_count
 from composite_jax.data.shape import Shape
 from composite_jax.evaluation.damage import ADDED, damaged

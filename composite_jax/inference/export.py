@@ -9,7 +9,7 @@ from jax import Array
 
 from composite_jax.answers.any_pose import DEFAULT_HEAD
 from composite_jax.data.example import Example, ShapeValues
-from composite_jax.data.preprocess import FEWEST_POINTS
+from composite_jax.data.placing import FEWEST_POINTS
 from composite_jax.inference.predictor import Predictor
 from composite_jax.storage.outputs import check_output, writing_output
 from composite_jax.storage.signatures import EXPORT_USAGE, description_of
@@ -38,7 +38,7 @@ def export(model: Predictor, path: Path, head: str = DEFAULT_HEAD) -> None:
             "dtype": "float32",
             "shape": ["batch", f"{FEWEST_POINTS} or more", len(preprocessor.columns)],
             "columns": preprocessor.columns,
-            "notes": "Distinct, finite points in any order and units. Subtract a large offset in float64 first. "
+            "notes": "Finite points in any order and units. Subtract a large offset in float64 first. "
             "Normals, if listed, may be zeros to have them estimated.",
         },
     }

@@ -81,7 +81,8 @@ def test_an_export_runs_with_jax_alone_on_any_batch(model, tmp_path):
     assert result.returncode == 0, result.stderr
     np.testing.assert_allclose(json.loads(result.stdout), model.predict(clouds), atol=1e-4)
     assert json.loads((tmp_path / "model.jax.json").read_text())["class_names"] == list(CLASSES)
-    few = clouds[:2, :70]  # Fewer than the run keeps.
+    few = clouds[:2, :70].copy()  # Fewer than the run keeps.
+    few[0, :3], few[1, :20] = [[40, 0, 0], [0, 9, 0], [0, 9, 0.1]], -20  # Strays, and points without a return.
     artifact = jax.export.deserialize(bytearray((tmp_path / "model.jax").read_bytes()))
     np.testing.assert_allclose(artifact.call(few), model.predict(few), atol=1e-4)
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 import composite_jax as cj
 from composite_jax.data.augment import Augmentation
 from composite_jax.data.example import PointValues
-from composite_jax.data.preprocess import MOST_CANDIDATES, Preprocessor
+from composite_jax.data.placing import MOST_CANDIDATES
+from composite_jax.data.preprocess import Preprocessor
 from composite_jax.data.shape import Shape, checked
 from composite_jax.data.surface import sample_surface
 from tests.support import blob, rotation
