@@ -31,7 +31,6 @@ _SE3 = {
 }
 VARIANTS = {
     "small": {},
-    "scans": recipes.SCANS,
     "aligned": {"augment.rotation": "none"},
     **{name: {**recipe, "augment.rotation": "none", "augment.damage": 0.0} for name, recipe in _SE3.items()},
     **recipes.SE3_FRAMES,

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-_TIE = 1e-3  # Of the radius. A float32 file far from its origin is rounded by a hundredth of that.
+_TIE = 2e-4  # Of the radius. Rounding to float32, even a hundred radii from the origin, stays far below it.
 _MOST_TRIES, _MOST_TERMS = 1024, 2**21
-# Any waves will do that share no symmetry with real shapes.
-_WAVES, _PHASES = np.array([[7.3, 4.1, -5.9], [-11.7, 17.9, 13.1]], np.float32), np.array([0.7, 2.3], np.float32)
+_WAVE, _PHASE = np.array([-11.7, 17.9, 13.1]), 2.3  # Any wave will do that shares no symmetry with real shapes.
 
 
 class PlacedMesh(NamedTuple):
@@ -54,10 +53,10 @@ def _frames(corners: np.ndarray, sharpness: np.ndarray, most: int) -> np.ndarray
 
 
 def _farthest(squared: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
-    """Returns which of the `squared` distances `[..., C]` tie for the largest, less those that are hardly corners."""
+    """Returns which of the `squared` distances `[..., C]` tie for the largest, and among those for the sharpest."""
     largest = np.sqrt(np.maximum(squared.max(-1, keepdims=True), 0))
     tied = squared >= np.maximum(largest - _TIE, largest / 2) ** 2
-    return tied & (sharpness + 1e-4 >= 0.07 * (sharpness * tied).max(-1, keepdims=True))
+    return tied & (sharpness + 1e-4 >= 0.987 * (sharpness * tied).max(-1, keepdims=True))
 
 
 def _corners(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,5 +81,6 @@ def _scores(frames: np.ndarray, corners: np.ndarray, sharpness: np.ndarray) -> n
     """Returns `[K]` numbers for `frames` `[K, 3, 3]`, which are equal only where the corners lie the same in two."""
     rows = np.flatnonzero(sharpness > 1e-3 * sharpness.max())
     rows = rows[np.argsort(-sharpness[rows])[: _MOST_TERMS // len(frames)]]
-    waves = (_WAVES @ frames).astype(np.float32) @ corners[rows].T.astype(np.float32)
-    return np.cos(waves + _PHASES[:, None]).sum(1) @ sharpness[rows]
+    phases = (_WAVE @ frames).astype(np.float32) @ corners[rows].T.astype(np.float32)
+    phases += _PHASE
+    return np.cos(phases, out=phases) @ sharpness[rows].astype(np.float32)
