@@ -2,7 +2,7 @@
 
     python -m composite_jax.main --config=configs/shapenetpart.py
 
-docs/results.md has what `small` measured on COSEG.
+docs/results.md has what `small_clean` measured on COSEG.
 """
 
 from ml_collections import ConfigDict

@@ -1,7 +1,7 @@
 """Fitting the default head to a trained network, on validation shapes."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -35,7 +35,7 @@ class _Trial(NamedTuple):
     """The `evidence` on validation shapes in one condition, their right `targets`, and the `share` that it counts."""
 
     evidence: Evidence
-    targets: np.ndarray
+    targets: Any
     share: float
 
 
