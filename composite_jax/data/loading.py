@@ -99,7 +99,7 @@ def _reusable(home: Path, request: DataRequest, stamp: str, verify: bool) -> cac
 def _prepare(home: Path, request: DataRequest, location: Path | None, stamp: str) -> cache.Cached:
     preprocessor = request.preprocessor
     folder = home / f"{preprocessor.normals}-{request.task}"
-    logger.info("Preparing %s in %s", location or request.name, folder)
+    logger.info("Preparing %s, to be kept in the cache at %s", location or request.name, home)
     # Unlinked, not overwritten: a run that has the old files mapped keeps them.
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
