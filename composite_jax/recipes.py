@@ -152,8 +152,7 @@ ROTATED: dict[str, Settings] = {
 
 # What every classification benchmark offers.
 VARIANTS: dict[str, Settings] = {
-    "small": {**SMALL, **SCANS, "train.epochs": 32},
-    "small_clean": SMALL,
+    "small": SMALL,
     "scans": SCANS,
     "regular": {"model.invariant": ""},
     "invariant": RI_BASELINE,

@@ -10,7 +10,6 @@ from composite_jax.config import make_config
 
 SETTINGS = {
     **recipes.SMALL,
-    **recipes.SCANS,
     "data.name": "furniture",
     "data.kept_points": 512,
     "data.validation_fraction": 0.1,
@@ -19,4 +18,4 @@ SETTINGS = {
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    return make_config(SETTINGS, {"small": {}}, variant)
+    return make_config(SETTINGS, {"small": {}, "scans": recipes.SCANS}, variant)

@@ -2,7 +2,7 @@
 
     python -m composite_jax.main --config=configs/shapenetpart.py
 
-docs/results.md has what `small_clean` measured on COSEG.
+docs/results.md has what `small` measured on COSEG.
 """
 
 from ml_collections import ConfigDict
@@ -22,8 +22,7 @@ SETTINGS = {
     "augment.dropout": 0.0,
 }
 VARIANTS = {
-    "small": {**recipes.SMALL_SEGMENTER, **recipes.SCANS},
-    "small_clean": recipes.SMALL_SEGMENTER,
+    "small": recipes.SMALL_SEGMENTER,
     "scans": recipes.SCANS,
     "regular": {"model.invariant": ""},
     "invariant": {"model.regular": ""},

@@ -142,8 +142,7 @@ def _shrink(config: ConfigDict, dataset: str) -> None:
     """Takes the data set's small recipe, and keeps what the row is about."""
     before = flatten(config)
     is_se3 = config.model.invariant.startswith("se3")
-    variant = "small" if dataset == "dfaust" else "se3_small" if is_se3 else "small_clean"
-    small = flatten(cj.load_config(f"{dataset}:{variant}"))
+    small = flatten(cj.load_config(f"{dataset}:{'se3_small' if is_se3 and dataset != 'dfaust' else 'small'}"))
     kept = (
         "seed",
         "data.name",

@@ -84,7 +84,7 @@ class Preprocessor:
             normals = complete_normals(points, own.astype(np.float32), distinct, estimate, self.normals != "given")
 
         scalars = np.stack([kept.scalars[name] for name in self.scalars], -1, dtype="f4") if self.scalars else None
-        segments = None if kept.parts is None else np.where(kept.parts >= 0, kept.parts, UNLABELLED).astype(np.int64)
+        segments = None if kept.parts is None else _segments(kept.parts)
         values = PointValues(points, np.asarray(normals), scalars, segments)
         return Preprocessed(
             values, placement, distinct, len(sampled.points) - len(cloud.points), everything.distinct - distinct
@@ -116,6 +116,12 @@ class Preprocessor:
                 raise InputError(f"has no finite values of {name!r}")
             cloud = cloud if finite.all() else cloud.take(finite)
         return cloud
+
+
+def _segments(labels: np.ndarray) -> np.ndarray:
+    """Returns int64 labels, from those of any type. Negative and NaN ones become `UNLABELLED`."""
+    known = labels >= 0
+    return np.where(known, np.where(known, labels, 0).astype(np.int64), UNLABELLED)
 
 
 def _host_device() -> jax.Device:

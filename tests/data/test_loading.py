@@ -101,6 +101,12 @@ def test_a_scalar_that_is_not_finite_costs_only_its_point(tmp_path, caplog):
     assert "Dropped 4 points" in caplog.text
 
 
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int8", "uint64", "float16"])
+def test_segment_labels_of_any_type_are_read(tmp_path, dtype):
+    dataset = load(write_pack(tmp_path, parts=lambda points, _: (points[..., 2] > 0).astype(dtype)))
+    assert dataset.info.part_labels == [0, 1] and 0.3 < dataset.columns.per_point.segments.mean() < 0.7
+
+
 def test_segment_labels_of_any_size_stay_apart_and_negative_ones_are_none(tmp_path):
     labels = np.array([2**32 + 5, -1, 5, -100, 2**40, np.nan])
     for seed in range(3):
