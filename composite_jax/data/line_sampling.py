@@ -18,6 +18,7 @@ _DIRECTIONS = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]]) / np.
 _ACROSS = np.array([[1, -1, 0], [0, 1, -1], [1, 0, -1], [1, 0, 1]]) / np.sqrt(2) @ _ASKEW
 _LEAST_EXPOSURE = 2 * np.sqrt(2 / 3)  # The least sum over the bundles of their cosines with a normal.
 _COINCIDENT = 1e-4  # Of the radius.
+_FILL = 0.93  # The number of points varies by a few percent, and one too many would double the padding.
 _MOST_ROWS = 2**22
 
 
@@ -30,10 +31,10 @@ class _Hits(NamedTuple):
 
 
 def sample_by_lines(mesh: Shape, count: int) -> Shape:
-    """Returns about `count` points, spread by area, with the values that `points_on_faces` gives them."""
+    """Returns a little under `count` points, spread by area, with the values that `points_on_faces` gives them."""
     assert mesh.faces is not None
     vertices, area = placed_mesh(mesh.points, mesh.faces)
-    spacing, columns = np.sqrt(area * _LEAST_EXPOSURE / count), np.array(mesh.faces.T, order="C")
+    spacing, columns = np.sqrt(area * _LEAST_EXPOSURE / (_FILL * count)), np.array(mesh.faces.T, order="C")
     if 2 / spacing > _MOST_ROWS:  # The surface is all but a line.
         return sample_surface(mesh, count)
     bundles = [_pierce(vertices / spacing, columns, bundle) for bundle in range(len(_DIRECTIONS))]

@@ -64,7 +64,8 @@ def test_samples_of_a_lopsided_mesh_follow_its_pose(seed):
 def test_samples_are_spread_by_area_and_carry_their_values():
     mesh = cj.Shape(w.VERTICES, w.TRIANGLES, scalars={"x": w.VERTICES[:, 0]}, face_parts=np.arange(len(w.TRIANGLES)))
     cloud = sample_by_lines(mesh, 40_000)
-    np.testing.assert_allclose(np.bincount(cloud.parts), 40_000 * BRACKET.area_faces / w.AREA, rtol=0.08)
+    assert 36_000 < len(cloud.points) < 40_000
+    np.testing.assert_allclose(np.bincount(cloud.parts), len(cloud.points) * BRACKET.area_faces / w.AREA, rtol=0.08)
     np.testing.assert_allclose(cloud.scalars["x"], cloud.points[:, 0])
     np.testing.assert_allclose(cloud.normals, BRACKET.face_normals[cloud.parts], atol=1e-12)
     weights = trimesh.triangles.points_to_barycentric(BRACKET.triangles[cloud.parts], cloud.points)

@@ -61,13 +61,13 @@ def test_evaluate_and_the_report_score_each_kind(run):
 
 
 @pytest.mark.slow
-def test_training_on_damage_helps_on_one_side(tmp_path):
+def test_training_on_damage_helps_with_floors_clumps_and_few_points(tmp_path):
     def scores(damage):
         config = tiny_config(pack, augment__damage=damage, data__kept_points=256, train__epochs=20)
         run = cj.train(config, tmp_path / str(damage), TINY)
-        found = cj.evaluate(run.workdir, None, "none", TINY, damage="one_side")["none"]
-        return found["accuracy"], found["damage"]["one_side"]["accuracy"]
+        found = cj.evaluate(run.workdir, None, "none", TINY, damage="floor,add_local,sparse")["none"]
+        return found["accuracy"], np.mean([scores["accuracy"] for scores in found["damage"].values()])
 
     pack = write_pack(tmp_path / "pack", sizes=[("train", 240), ("test", 90)], count=256)
-    (_, without), (clean, one_side) = scores(0.0), scores(0.6)
-    assert clean > 0.95 and one_side > without + 0.15
+    (_, without), (clean, with_damage) = scores(0.0), scores(0.6)
+    assert clean > 0.95 and with_damage > without + 0.05

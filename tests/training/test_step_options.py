@@ -76,12 +76,13 @@ def test_training_survives_the_rounding_of_bfloat16(monkeypatch):
     def losses(**changes):
         step = make_step(**changes)
         batches = jax.tree.map(lambda values: np.stack([values] * 30), BATCH)
-        return jax.jit(step.repeat)(jax.jit(step.init)(KEY, BATCH), batches, np.int32(30), KEY)[1]["loss"]
+        return np.asarray(jax.jit(step.repeat)(jax.jit(step.init)(KEY, BATCH), batches, np.int32(30), KEY)[1]["loss"])
 
     exact, bind = losses(), dot_general_p.bind
     monkeypatch.setattr(dot_general_p, "bind", rounded)
     halved = losses(train__precision="bfloat16")
-    assert 1e-4 < abs(halved[0] - exact[0]) < 0.03 and halved[-10:].mean() < 0.9 * halved[0]
+    assert np.abs(halved - exact).max() > 1e-3  # The rounding does take place.
+    assert halved[0] == pytest.approx(exact[0], abs=0.03) and halved[-10:].mean() < 0.9 * halved[0]
     assert halved[-10:].mean() == pytest.approx(exact[-10:].mean(), rel=0.03)
 
 
