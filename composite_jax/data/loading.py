@@ -25,6 +25,7 @@ from composite_jax.data.sources.listing import list_folder
 from composite_jax.data.sources.pack import is_pack, read_pack
 from composite_jax.data.sources.source import CLASSIFICATION, SEGMENTATION, Source, Wanted
 from composite_jax.data.sources.tfds_source import is_tfds, read_tfds
+from composite_jax.data.sources.top_folder import SHEET_SUFFIXES
 from composite_jax.errors import InputError, choose
 from composite_jax.log import logger
 from composite_jax.storage.paths import cache_root
@@ -153,7 +154,7 @@ def _parsed(catalogued: Catalogued, location: Path | None, scratch: Path, wanted
 
 
 def _is_sheet(location: Path) -> bool:
-    return location.is_file() and location.suffix.lower() in (".csv", ".tsv", ".txt")
+    return location.is_file() and location.suffix.lower() in SHEET_SUFFIXES
 
 
 def _stamp(location: Path | None) -> str:

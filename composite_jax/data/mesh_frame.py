@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from composite_jax.data.distinct import along_oblique_line
+
 _TIE = 2e-4  # Of the radius. Rounding to float32, even a hundred radii from the origin, stays far below it.
 _MOST_TRIES, _MOST_TERMS = 1024, 2**21
 _WAVE, _PHASE = np.array([-11.7, 17.9, 13.1]), 2.3  # Any wave will do that shares no symmetry with real shapes.
@@ -70,8 +72,7 @@ def _corners(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.nd
     angles = np.arctan2(twice_areas, -(sides * np.roll(sides, 1, 1)).sum(0)) * (twice_areas > 0)
     sums = np.bincount(faces.T.ravel(), angles.ravel(), len(vertices))
     used = np.flatnonzero(sums)
-    x, y, z = vertices[used].T
-    _, firsts, merged = np.unique(x + 0.7548776662 * y + 0.5698402910 * z, return_index=True, return_inverse=True)
+    _, firsts, merged = np.unique(along_oblique_line(vertices[used].T), return_index=True, return_inverse=True)
     turns = np.bincount(merged, sums[used])
     # The second term sees the corners of a box whose faces are all there twice.
     return vertices[used[firsts]], np.abs(np.sin(turns)) + 0.02 * np.abs(np.sin(turns / 2))

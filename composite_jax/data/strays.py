@@ -43,10 +43,11 @@ def isolated(points: np.ndarray) -> np.ndarray:
     usual, found = spacings(sample), np.zeros(total, bool)
     least_gap = max(_least_gap(points, total), _ISOLATION * np.median(usual))
     suspects = tree.indices[_alone_in_order(points.T.take(tree.indices, 1), least_gap)]
-    suspects = suspects[spacings(suspects) > least_gap]
+    gaps = spacings(suspects)
+    suspects, gaps = suspects[gaps > least_gap], gaps[gaps > least_gap]
     if len(suspects):
         nearby = KDTree(points[sample]).query(points[suspects], _NEARBY)[1]
-        found[suspects] = spacings(suspects) > _ISOLATION * np.median(usual[nearby], 1)
+        found[suspects] = gaps > _ISOLATION * np.median(usual[nearby], 1)
     return found
 
 

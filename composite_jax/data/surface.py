@@ -12,7 +12,7 @@ def sample_surface(mesh: Shape, count: int) -> Shape:
     """Returns `count` points with their faces' normals, interpolated scalars, and the face's or nearest corner's label.
 
     Nothing is random. Faces and their corners are walked in order of distance from the surface's centroid, so the
-    points depend neither on the file's order and winding nor on its pose and units.
+    points do not depend on the file's order and winding. On a symmetric mesh, its pose and rounding break the ties.
     """
     assert mesh.faces is not None
     vertices = mesh.points - mesh.points[mesh.faces[0, 0]]

@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from scipy.spatial import ConvexHull
-from scipy.spatial.transform import Rotation
 
 from composite_jax.errors import choose
 
@@ -68,6 +66,8 @@ def _sparse(rng: Generator, cloud: Damaged, count: float = 300) -> Damaged:
 
 def _one_side(rng: Generator, cloud: Damaged) -> Damaged:
     """Hidden-point removal (Katz et al., 2007), for an eye that is 3 radii away and above the horizon."""
+    from scipy.spatial import ConvexHull  # Training starts sooner without it.
+
     eye = 3 * _directions(rng, 1)[0]
     eye[2] = abs(eye[2])
     offsets = cloud.points - eye
@@ -92,6 +92,8 @@ def _scale(rng: Generator, cloud: Damaged, most: float) -> Damaged:
 
 
 def _rotate(rng: Generator, cloud: Damaged, degrees: float) -> Damaged:
+    from scipy.spatial.transform import Rotation
+
     turn = Rotation.from_euler("xyz", rng.uniform(-degrees, degrees, 3), degrees=True)
     return cloud._replace(points=turn.apply(cloud.points))
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from composite_jax.data.files import read_rows, shape_suffix
 from composite_jax.data.shape import Shape
@@ -147,6 +146,8 @@ def _has_unnamed_labels(shape: Shape, columns: Sequence[str]) -> bool:
 
 def _coherence(points: np.ndarray, labels: np.ndarray) -> float:
     """Returns how often nearest neighbours share their label: 1 if always, and 0 if no more often than by chance."""
+    from scipy.spatial import KDTree  # Few folders need it, and it slows every start.
+
     rows = np.flatnonzero((labels >= 0) & np.isfinite(points).all(1))
     rows = rows[:: 1 + len(rows) // _MOST_COMPARED]
     # A repeated point would be its own neighbour.

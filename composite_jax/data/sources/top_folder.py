@@ -14,7 +14,7 @@ from composite_jax.data.sources.spreadsheets import SAVE_AS_UTF8
 from composite_jax.errors import InputError, UnavailableError
 from composite_jax.storage.signatures import output_kind
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+SHEET_SUFFIXES = (".csv", ".tsv", ".txt")
 _FEW = 6
 _MOST_SHEET_BYTES = 2**26
 
@@ -70,7 +70,7 @@ def find_top(folder: Path, files: list[Path], notes: list[str]) -> Top:
 
 def _possible_sheets(files: list[Path]) -> list[Path]:
     """Returns the tables worth reading as sheets. Where shapes are tables too, only a name tells them apart cheaply."""
-    tables = [file for file in files if file.suffix.lower() in _TABLE_SUFFIXES and not file.stem.isdigit()]
+    tables = [file for file in files if file.suffix.lower() in SHEET_SUFFIXES and not file.stem.isdigit()]
     suffixes = collections.Counter(file.suffix.lower() for file in tables)
     by_name = [file for file in tables if re.search("label|class|split", file.stem, re.IGNORECASE)]
     if len(by_name) > _FEW:
