@@ -3,9 +3,10 @@
 import contextlib
 import importlib
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 # Threads that import one package at once can see its modules half made.
@@ -51,3 +52,25 @@ def choose(what: str, name: str, options: Mapping[str, T]) -> T:
     if name not in options:
         raise InputError(f"Unknown {what} {name!r}: choose from {', '.join(map(repr, options))}.")
     return options[name]
+
+
+def attempting(fn: Callable[[S], T]) -> Callable[[S], T | InputError]:
+    """Returns `fn`, changed to return the error of bad input instead of raising it."""
+
+    def attempt(given: S) -> T | InputError:
+        try:
+            return fn(given)
+        except InputError as error:
+            return error
+
+    return attempt
+
+
+def all_of(outcomes: Iterable[T | InputError]) -> list[T]:
+    """Returns the results, or raises the first error among them."""
+    results = []
+    for outcome in outcomes:
+        if isinstance(outcome, InputError):
+            raise outcome
+        results.append(outcome)
+    return results

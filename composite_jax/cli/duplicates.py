@@ -3,26 +3,18 @@
 from pathlib import Path
 
 import composite_jax as cj
-from composite_jax.cli.inputs import Inputs, attempting
+from composite_jax.cli.inputs import Inputs
 from composite_jax.cli.outputs import csv_writer, path_cell
-from composite_jax.errors import naming
-from composite_jax.matching.comparison import Surface, surface
-from composite_jax.matching.duplicates import find_duplicates
+from composite_jax.errors import attempting
+from composite_jax.matching.duplicates import find_duplicates, summary
 from composite_jax.parallel.threads import in_threads
 from composite_jax.storage.signatures import DUPLICATE_COLUMNS
 
 
-def run(workdir: str | None, paths: list[str], output: Path | None) -> None:
+def run(workdir: str | None, paths: list[str], output: Path | None, tolerance: float) -> None:
     with Inputs(paths) as inputs, csv_writer(output, DUPLICATE_COLUMNS) as writer:
         embeddings = dict(inputs.usable(cj.load(workdir).embed_each(inputs.files))) if workdir else None
-        surfaces = dict(inputs.usable(in_threads(attempting(_surface), inputs.files)))
-        files = list(surfaces)
-        vectors = None if embeddings is None else [embeddings[file] for file in files]
-        for first, second, distance, verdict in find_duplicates(list(surfaces.values()), vectors):
-            writer.writerow([path_cell(files[first]), path_cell(files[second]), f"{distance:.5f}", verdict])
-
-
-def _surface(file: Path) -> Surface:
-    shape = cj.read_shape(file)
-    with naming(file):
-        return surface(shape)
+        summaries = dict(inputs.usable(in_threads(attempting(summary), inputs.files)))
+        vectors = None if embeddings is None else [embeddings[file] for file in summaries]
+        for first, second, distance, verdict, scale in find_duplicates(summaries, tolerance, vectors):
+            writer.writerow([path_cell(first), path_cell(second), f"{distance:.5f}", verdict, f"{scale:.6g}"])

@@ -1,28 +1,17 @@
 """Laying one surface on another, up to rotation, reflection, translation and scale."""
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from composite_jax.geometry.neighbours import gather, max_and_slot
+from composite_jax.geometry.poses import Pose, improved
 from composite_jax.geometry.rotations import CUBE_TURNS, axis_rotation, random_rotation, rotate
-from composite_jax.geometry.vectors import dot, norm, unit
+from composite_jax.geometry.vectors import dot, norm
 
 
-class Pose(NamedTuple):
-    """x ↦ `matrix` x + `shift`, where the matrix `[3, 3]` is a scaled rotation or reflection."""
-
-    matrix: Array
-    shift: Array
-
-    def apply(self, points: Array) -> Array:
-        return rotate(points, self.matrix) + self.shift
-
-
-def _first_guesses() -> Array:
+def first_guesses() -> Array:
     """`[168, 3, 3]` between two principal frames: each way to match their axes, and turns about each axis, for when
     the other two are not well defined.
     """
@@ -53,16 +42,9 @@ def refine(pose: Pose, source: Array, points: Array, normals: Array, steps: int)
     def step(_: Array, pose: Pose) -> Pose:
         moved = pose.apply(source)
         errors, rows = plane_distances(moved, points, normals)
-        normal, offsets = gather(normals, rows), moved - gather(points, rows)
-        slopes = jnp.concatenate([jnp.cross(moved, normal), normal, dot(moved, normal)[:, None]], 1)
         # Points whose nearest neighbour lies around an edge must not pull much.
-        weighted = slopes / (1 + (errors / (2 * jnp.abs(errors).mean() + 1e-6)) ** 2)[:, None]
-        system = jnp.matmul(weighted.T, slopes, precision="highest") + 1e-2 * len(source) * jnp.eye(7)
-        # A little point-to-point pull settles what the planes leave free, such as the turn of a flat part.
-        pull = jnp.concatenate([jnp.cross(moved, offsets), offsets, dot(moved, offsets)[:, None]], 1).sum(0)
-        change = -jnp.linalg.solve(system, (weighted * errors[:, None]).sum(0) + 1e-2 * pull)
-        turn = axis_rotation(unit(change[:3]), norm(change[:3])) * jnp.exp(change[6])
-        return Pose(rotate(pose.matrix.T, turn).T, rotate(pose.shift, turn) + change[3:6])
+        weights = 1 / (1 + (errors / (2 * jnp.abs(errors).mean() + 1e-6)) ** 2)
+        return improved(pose, moved, moved - gather(points, rows), gather(normals, rows), weights, 1e-2, scales=True)
 
     return lax.fori_loop(0, steps, step, pose)
 
@@ -73,7 +55,7 @@ def search(source: Array, points: Array, normals: Array, axes_known: bool = True
     Both clouds must be centred, of unit spread, in their principal frames and in farthest-point order. Where
     all three spreads are alike, those frames mean little: without `axes_known`, rotations of every kind are tried too.
     """
-    proper, tries = _first_guesses(), 3 if axes_known else 10
+    proper, tries = first_guesses(), 3 if axes_known else 10
     if not axes_known:
         proper = jnp.concatenate([proper, random_rotation(jax.random.key(0), (1000,))])
     guesses = jnp.stack([proper, -proper])

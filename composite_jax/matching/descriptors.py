@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from composite_jax.data.shape import Shape
-from composite_jax.matching.comparison import NOISE, Surface, surface
+from composite_jax.matching.sampled import NOISE, Samples, samples
 from composite_jax.parallel.threads import in_threads
 
 _POINTS, _LEVELS, _TRIALS = 448, np.linspace(0, 1, 16), 400
 
 
-def descriptors(surfaces: Sequence[Surface]) -> np.ndarray:
+def descriptors(surfaces: Sequence[Samples]) -> np.ndarray:
     """`[S, D]`, unchanged by pose, scale and reflection. Two samplings of one shape lie about 1 apart.
 
     Some shapes are described again from half of their points, and the differences are whitened.
@@ -22,7 +22,7 @@ def descriptors(surfaces: Sequence[Surface]) -> np.ndarray:
         row, rng = trial * len(surfaces) // _TRIALS, np.random.default_rng(trial)
         points = np.unique(surfaces[row].points[:1024], axis=0)
         half = rng.permutation(points)[: max(len(points) // 2, 16)]
-        return _describe(surface(Shape(half + rng.normal(0, NOISE, half.shape)))) - plain[row]
+        return _describe(samples(Shape(half + rng.normal(0, NOISE, half.shape)))) - plain[row]
 
     errors = np.stack(list(in_threads(resampling_error, range(_TRIALS))))
     covariance = errors.T @ errors / _TRIALS
@@ -30,7 +30,7 @@ def descriptors(surfaces: Sequence[Surface]) -> np.ndarray:
     return np.linalg.solve(np.linalg.cholesky(covariance), plain.T).T / np.sqrt(plain.shape[1])
 
 
-def _describe(shape: Surface) -> np.ndarray:
+def _describe(shape: Samples) -> np.ndarray:
     """Quantiles of how each point lies among the others, and the principal extents."""
     points = shape.points[:_POINTS].astype(np.float32)
     points = points - points.mean(0)

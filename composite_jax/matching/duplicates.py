@@ -1,103 +1,80 @@
-"""Finding the same part among many shapes, in any pose, meshing or format."""
+"""Finding the same part among many files, in any pose, meshing or format."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
-from composite_jax.matching.comparison import NOISE, Match, Surface, match
+from composite_jax.data.files import read_shape
+from composite_jax.errors import naming
+from composite_jax.matching import exact, sampled
 from composite_jax.matching.descriptors import descriptors
+from composite_jax.matching.groups import CANDIDATES, Space, matching_pairs
+from composite_jax.matching.sampled import Match, Samples
+from composite_jax.matching.solids import Outline, outline, solid
 from composite_jax.parallel.threads import in_threads
 
-_CANDIDATES = 10
-_SAME_SIZE = 0.015
-_Pair = tuple[int, int]
+_MESHES_IN_MEMORY = 64
 
 
 class Duplicate(NamedTuple):
-    """Two indices, their mean distance relative to the shapes' radius, and `same`, `rescaled` or `mirrored`."""
+    """The `second` file is `scale` times the `first`, to within a mean `distance` relative to their size."""
 
-    first: int
-    second: int
+    first: Path
+    second: Path
     distance: float
     verdict: str
+    scale: float
 
 
-def find_duplicates(surfaces: Sequence[Surface], embeddings: Sequence[np.ndarray] | None = None) -> list[Duplicate]:
-    """Aligns each shape with its nearest few, by descriptor and by `embeddings` `[S, D]` if given. Closest first."""
-    if len(surfaces) < 2:
+def summary(file: Path) -> Outline | Samples:
+    """Returns what is kept of a mesh, or of a cloud."""
+    shape = read_shape(file)
+    with naming(file):
+        return sampled.samples(shape) if shape.faces is None else outline(shape)
+
+
+def find_duplicates(
+    summaries: dict[Path, Outline | Samples], tolerance: float = 0, embeddings: Sequence[np.ndarray] | None = None
+) -> list[Duplicate]:
+    """Compares each shape with the few most like it, also by `embeddings` `[S, D]` if given. The closest come first."""
+    files, kept = list(summaries), list(summaries.values())
+    outlines = {row: one for row, one in enumerate(kept) if isinstance(one, Outline)}
+    clouds = {row: one for row, one in enumerate(kept) if isinstance(one, Samples)}
+    spaces = _mesh_spaces(outlines) + (
+        [] if embeddings is None else [Space(np.arange(len(files)), np.stack(embeddings))]
+    )
+    samples: list[Samples] = []
+    if clouds:
+        samples += in_threads(lambda row: clouds.get(row) or sampled.samples(read_shape(files[row])), range(len(files)))
+        few = len(files) <= CANDIDATES + 1  # Then all pairs are tried anyway.
+        spaces.append(Space(np.arange(len(files)), np.zeros((len(files), 1)) if few else descriptors(samples)))
+    whole = functools.lru_cache(_MESHES_IN_MEMORY)(lambda row: solid(read_shape(files[row])))
+
+    def compare(a: int, b: int) -> Match | None:
+        if a in clouds or b in clouds:
+            return sampled.match(samples[a], samples[b], tolerance)
+        likely = exact.might_match(outlines[a], outlines[b], tolerance)
+        return exact.match(whole(a), whole(b), tolerance) if likely else None
+
+    order = sorted(outlines, key=lambda row: outlines[row].allowance) + sorted(clouds, key=lambda r: clouds[r].spacing)
+    pairs = matching_pairs(order, spaces, compare, chains=not tolerance)
+    found = [Duplicate(files[a], files[b], m.distance, _verdict(m), m.scale) for (a, b), m in sorted(pairs.items())]
+    return sorted(found, key=lambda duplicate: round(duplicate.distance, 5))
+
+
+def _mesh_spaces(outlines: dict[int, Outline]) -> list[Space]:
+    """A family of sizes crowds the space of forms, so a second space adds the size."""
+    if not outlines:
         return []
-    few = len(surfaces) <= _CANDIDATES + 1  # Then all pairs are tried anyway.
-    spaces = [
-        np.zeros((len(surfaces), 1)) if few else descriptors(surfaces),
-        *([] if embeddings is None else [np.stack(embeddings)]),
+    rows, forms = np.array(list(outlines)), np.array([one.form for one in outlines.values()])
+    return [
+        Space(rows, forms),
+        Space(rows, np.column_stack([forms, [3 * np.log(one.size) for one in outlines.values()]])),
     ]
-    tried: dict[_Pair, Match | None] = {}
-
-    def align(pairs: Iterable[_Pair]) -> None:
-        new = sorted(set(pairs) - tried.keys())
-        results = in_threads(lambda pair: match(surfaces[pair[0]], surfaces[pair[1]]), new)
-        tried.update(zip(tqdm(new, "Aligning", unit="pair", leave=False, delay=1, disable=None), results, strict=True))
-
-    # Copies of one part fill each other's lists, so a group that has grown looks again, past its own members.
-    groups = [{row: Match(0, 1, False)} for row in range(len(surfaces))]
-    searching = list(range(len(surfaces)))
-    while searching:
-        leaders = np.array([next(iter(group)) for group in groups])
-        align(pair for vectors in spaces for pair in _nearest(vectors, searching, leaders))
-        sizes, groups = {next(iter(group)): len(group) for group in groups}, _groups(surfaces, tried)
-        searching = [leader for group in groups if len(group) > sizes.get(leader := next(iter(group)), 0)]
-
-    implied = {}
-    for group in groups:
-        for a, b in itertools.combinations(sorted(group), 2):
-            ends = group[a], group[b]
-            implied[a, b] = Match(
-                ends[0].distance + ends[1].distance, ends[1].scale / ends[0].scale, ends[0].mirrored != ends[1].mirrored
-            )
-    # Small errors may add up along a chain, so only a short one stands in for an alignment.
-    align(pair for pair, chain in implied.items() if chain.distance > 2 * NOISE)
-    found = [Duplicate(*pair, m.distance, _verdict(m)) for pair, m in (implied | tried).items() if m is not None]
-    return sorted(found, key=lambda duplicate: (duplicate.distance, duplicate[:2]))
 
 
 def _verdict(found: Match) -> str:
-    return "mirrored" if found.mirrored else "same" if abs(np.log(found.scale)) <= _SAME_SIZE else "rescaled"
-
-
-def _nearest(vectors: np.ndarray, rows: Sequence[int], among: np.ndarray) -> Iterator[_Pair]:
-    others = vectors[among] - vectors.mean(0)
-    lengths, count = np.square(others).sum(1), min(_CANDIDATES + 1, len(among))
-    for block in np.array_split(rows, 1 + len(rows) // 512):
-        distances = lengths - 2 * (vectors[block] - vectors.mean(0)) @ others.T
-        for row, nearest in zip(
-            block.tolist(), among[np.argpartition(distances, count - 1)[:, :count]].tolist(), strict=True
-        ):
-            yield from ((min(row, other), max(row, other)) for other in nearest if other != row)
-
-
-def _groups(surfaces: Sequence[Surface], tried: dict[_Pair, Match | None]) -> list[dict[int, Match]]:
-    """Connected shapes, the densest first, each with how it relates to that one."""
-    links: list[dict[int, Match]] = [{} for _ in surfaces]
-    for (a, b), found in tried.items():
-        if found is not None:
-            links[a][b], links[b][a] = found, found._replace(scale=1 / found.scale)
-    groups: list[dict[int, Match]] = []
-    seen: set[int] = set()
-    for leader in sorted(range(len(surfaces)), key=lambda row: surfaces[row].spacing):
-        if leader in seen:
-            continue
-        group, queue = {leader: Match(0, 1, False)}, [leader]
-        for row in queue:
-            for other, step in links[row].items():
-                if other not in group:
-                    far = group[row]
-                    group[other] = Match(
-                        far.distance + step.distance, far.scale * step.scale, far.mirrored != step.mirrored
-                    )
-                    queue.append(other)
-        seen |= group.keys()
-        groups.append(group)
-    return groups
+    return "mirrored" if found.mirrored else "same" if found.scale == 1 else "rescaled"
