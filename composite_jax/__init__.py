@@ -11,14 +11,18 @@ if TYPE_CHECKING:
     from composite_jax.data.shape import Shape
     from composite_jax.evaluation.evaluate import evaluate
     from composite_jax.inference.predictor import load
+    from composite_jax.matching.alignment import align
+    from composite_jax.matching.library import Library
     from composite_jax.models.pretrained.torch_weights import from_torch
     from composite_jax.training.train import train
 
 __version__ = "0.3.0"
 __all__ = [
     "InputError",
+    "Library",
     "Shape",
     "TrainingError",
+    "align",
     "evaluate",
     "from_torch",
     "load",
@@ -29,7 +33,9 @@ __all__ = [
 
 # Imported on use, so that `--help` does not wait for JAX.
 _HOMES = {
+    "Library": "matching.library",
     "Shape": "data.shape",
+    "align": "matching.alignment",
     "evaluate": "evaluation.evaluate",
     "from_torch": "models.pretrained.torch_weights",
     "load": "inference.predictor",

@@ -49,6 +49,7 @@ _DEFAULTS = {
         "regular_weights": "",
         "invariant_weights": "",
         "frozen": False,
+        "use_size": True,
         "fusion": "concatenate",
         "branch_head_widths": (),
         "head_widths": (512, 256),
@@ -78,6 +79,7 @@ _DEFAULTS = {
         "rematerialise": False,
         "shard_state": False,
         "checkpoint_minutes": 5.0,
+        "start_from": "",
     },
     "test": {"rotations": "none,so3", "passes": 1},
 }
@@ -85,8 +87,6 @@ _DEFAULTS = {
 _POSITIVE = (
     "model.decoder_width",
     "test.passes",
-    "data.points",
-    "train.epochs",
     "train.batch_size",
     "train.accumulate",
     "train.learning_rate",
@@ -180,6 +180,11 @@ def validate(config: ConfigDict) -> None:
         *(
             (key, _is_range(flat[key]), "be a positive range (low, high)")
             for key in ("augment.scale", "augment.stretch")
+        ),
+        (
+            "train.epochs",
+            config.train.epochs > 0 or config.train.schedule == "adaptive",
+            "be positive unless train.schedule is adaptive",
         ),
         ("augment.damage", config.augment.damage <= 1, "be at most 1"),
         ("train.batch_size", config.train.batch_size > 1, "be 2 or more, for batch norm"),

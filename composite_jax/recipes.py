@@ -72,6 +72,17 @@ SMALL: Settings = {
 
 SCANS: Settings = {"augment.damage": 0.6}
 
+# `SMALL` stays as the papers' tables use it. This is what the variant `small` and `custom` build on.
+SMALL_FOR_SCANS: Settings = {
+    **SMALL,
+    **SCANS,
+    "model.invariant": "ri_far",
+    "train.epochs": 17,
+    "train.optimizer": "muon",
+    "train.learning_rate": 6e-3,
+    "augment.stretch": (0.8, 1.25),
+}
+
 SMALL_SEGMENTER: Settings = {
     **SMALL,
     "model.decoder_width": 64,
@@ -152,7 +163,7 @@ ROTATED: dict[str, Settings] = {
 
 # What every classification benchmark offers.
 VARIANTS: dict[str, Settings] = {
-    "small": SMALL,
+    "small": SMALL_FOR_SCANS,
     "scans": SCANS,
     "regular": {"model.invariant": ""},
     "invariant": RI_BASELINE,

@@ -11,15 +11,18 @@ from composite_jax import recipes
 from composite_jax.config import make_config
 
 SETTINGS = {
-    **recipes.SMALL,
-    **recipes.SCANS,
+    **recipes.SMALL_FOR_SCANS,
     "data.name": "custom",
+    "data.points": 0,
     "data.normals": "estimated",
     "data.validation_fraction": 0.1,
     "data.min_validation": 20,
+    "train.epochs": 0,
+    "train.schedule": "adaptive",
     "train.min_steps_per_epoch": 50,
     "train.balance": 0.5,
     "model.decoder_width": 64,
+    "augment.stretch": (0.85, 1.18),
     "augment.rotation": "so3",
     "augment.mirror": False,
 }

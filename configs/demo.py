@@ -9,7 +9,7 @@ from composite_jax import recipes
 from composite_jax.config import make_config
 
 SETTINGS = {
-    **recipes.SMALL,
+    **recipes.SMALL_FOR_SCANS,
     "data.name": "furniture",
     "data.kept_points": 512,
     "data.validation_fraction": 0.1,

@@ -12,6 +12,7 @@ SETTINGS = {**recipes.SE3_SEGMENTER, "data.name": "dfaust"}
 VARIANTS = {
     "small": {
         **recipes.SE3_SMALL,
+        **recipes.SCANS,
         "data.kept_points": 2048,
         "data.validation_fraction": 0.05,
         "model.invariant": "se3_small_segmenter",

@@ -22,7 +22,7 @@ SETTINGS = {
     "augment.dropout": 0.0,
 }
 VARIANTS = {
-    "small": recipes.SMALL_SEGMENTER,
+    "small": {**recipes.SMALL_SEGMENTER, **recipes.SCANS},
     "scans": recipes.SCANS,
     "regular": {"model.invariant": ""},
     "invariant": {"model.regular": ""},

@@ -12,13 +12,21 @@ from ml_collections import ConfigDict
 
 import composite_jax as cj
 from composite_jax import recipes
-from composite_jax.config import flatten
+from composite_jax.config import flatten, make_config
 from composite_jax.models.composite import BRANCHES
-from composite_jax.runs.migrations import ADDED_SETTINGS
 
 # The published checkpoints that some rows start from.
 PUBLISHED = ("pointbert", "pointgpt_s", "pointgpt_b", "pointgpt_l", "riconvpp")
-_ADDED_SINCE_FORMAT_2 = {key: ADDED_SETTINGS[key] for key in ("data.task", "data.test_fraction")}
+_DEFAULTS = flatten(make_config({}))
+_LATER_KEYS = (
+    "data.task",
+    "data.test_fraction",
+    "data.drop_strays",
+    "augment.damage",
+    "model.use_size",
+    "train.start_from",
+)
+_ADDED_SINCE_FORMAT_2 = {key: _DEFAULTS[key] for key in _LATER_KEYS}
 _SMALL_BACKBONES = {
     "pointmlp": "pointmlp_small",
     "pointbert": "pointbert_small",
@@ -143,6 +151,8 @@ def _shrink(config: ConfigDict, dataset: str) -> None:
     before = flatten(config)
     is_se3 = config.model.invariant.startswith("se3")
     small = flatten(cj.load_config(f"{dataset}:{'se3_small' if is_se3 and dataset != 'dfaust' else 'small'}"))
+    # The papers train on clean shapes, so the tables leave out what `small` does for the sake of scans.
+    small |= {"augment.damage": 0.0} | (dict(recipes.SMALL) if small["model.invariant"] == "ri_far" else {})
     kept = (
         "seed",
         "data.name",

@@ -1,6 +1,7 @@
 """Small inputs and networks that several test files use."""
 
 import contextlib
+import csv
 import importlib.util
 import json
 import os
@@ -100,6 +101,10 @@ def command(*arguments, model=None):
     """The command line's exit status, in this process. A `model` with its own backbones stands in for --workdir."""
     with mock.patch.object(cj, "load", lambda _: model) if model else contextlib.nullcontext():
         return main([*map(str, arguments), *["--workdir=run"] * bool(model)])
+
+
+def table(text):
+    return list(csv.DictReader(text.splitlines()))
 
 
 def golden(reference, name):

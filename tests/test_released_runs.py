@@ -32,7 +32,7 @@ def test_format_1_predicts_as_it_did(format1, caplog):
 def test_format_1_gains_the_default_head_and_trains_on(format1, pack):
     before = records(format1)
     cj.train(tiny_config(pack, train__epochs=6), format1, TINY)
-    assert records(format1) == before and cj.load(format1, TINY).weights.any_pose.scorer is not None
+    assert records(format1) == before and cj.load(format1, TINY).weights.any_pose.search.scorer is not None
     cj.train(tiny_config(pack, train__epochs=7), format1, TINY)
     assert records(format1)[:6] == before and records(format1)[6]["loss"] < before[0]["loss"]
 

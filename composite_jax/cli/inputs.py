@@ -1,7 +1,7 @@
 """The files that a command was given, of which some may be bad."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -44,18 +44,6 @@ class Inputs:
         if not left:
             raise InputError("None of the files could be used.")
         self.files = left
-
-
-def attempting(fn: Callable[[Path], T]) -> Callable[[Path], T | InputError]:
-    """Returns `fn`, changed to return a bad file's error instead of raising it."""
-
-    def attempt(file: Path) -> T | InputError:
-        try:
-            return fn(file)
-        except InputError as error:
-            return error
-
-    return attempt
 
 
 def _shape_files(path: Path) -> list[Path]:

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from composite_jax.data.shape import Shape
-from composite_jax.evaluation.palette import label_colours
+from composite_jax.evaluation.palette import deviation_colours, label_colours
 from composite_jax.storage.outputs import writing_output
-from composite_jax.storage.signatures import PLY_COMMENT
+from composite_jax.storage.signatures import DEVIATION_COMMENT, PLY_COMMENT
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
@@ -44,21 +44,32 @@ def csv_writer(output: Path | None, header: Sequence[str]) -> Iterator[Any]:
 
 
 def write_labelled_ply(path: Path, shape: Shape, labels: np.ndarray) -> None:
-    """Writes every row with its colour and `label`, and any faces. Survey coordinates need the double precision."""
-    label_type, label_code = ("int", "<i4") if labels.max() < 2**31 else ("double", "<f8")
-    vertices = np.empty(len(labels), [("position", "<f8", 3), ("colour", "u1", 3), ("label", label_code)])
-    vertices["position"], vertices["colour"], vertices["label"] = shape.points, 255 * label_colours(labels), labels
+    _write_ply(path, shape, label_colours(labels), "label", labels, PLY_COMMENT)
+
+
+def write_deviation_ply(path: Path, shape: Shape, deviations: np.ndarray) -> float:
+    """Returns the deviation from which on points are red."""
+    colours, highest = deviation_colours(deviations)
+    _write_ply(path, shape, colours, "deviation", deviations, DEVIATION_COMMENT)
+    return highest
+
+
+def _write_ply(path: Path, shape: Shape, colours: np.ndarray, name: str, values: np.ndarray, comment: str) -> None:
+    """Writes every row with its colour and value, and any faces. Survey coordinates need the double precision."""
+    kind, code = ("int", "<i4") if values.dtype.kind == "i" and values.max() < 2**31 else ("double", "<f8")
+    vertices = np.empty(len(values), [("position", "<f8", 3), ("colour", "u1", 3), ("value", code)])
+    vertices["position"], vertices["colour"], vertices["value"] = shape.points, 255 * colours, values
     corners = np.zeros((0, 3)) if shape.faces is None else shape.faces
     faces = np.empty(len(corners), [("size", "u1"), ("corners", "<i4", 3)])
     faces["size"], faces["corners"] = 3, corners
     header = [
         "ply",
         "format binary_little_endian 1.0",
-        PLY_COMMENT,
+        comment,
         f"element vertex {len(vertices)}",
         *(f"property double {axis}" for axis in "xyz"),
         *(f"property uchar {colour}" for colour in ("red", "green", "blue")),
-        f"property {label_type} label",
+        f"property {kind} {name}",
         *([f"element face {len(faces)}", "property list uchar int vertex_indices"] if len(faces) else []),
         "end_header\n",
     ]

@@ -1,6 +1,8 @@
 """The commands and their flags. Each command's `run`, in the module of its name, takes its flags by name."""
 
 import argparse
+import contextlib
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
@@ -85,6 +87,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     train.add_argument("--config", required=True, metavar="NAME[:VARIANTS]", help=f"one of {configs}; or a file")
     train.add_argument("--workdir", metavar="DIR", help="the run folder, or a bucket's URL (default: runs/NAME)")
+    train.add_argument("--from", dest="start_from", metavar="RUN", help="a run to start from, for new data or classes")
     train.add_argument("--cluster", help="join a job of several processes: slurm, tpu, or the HOST:PORT of process 0")
     train.add_argument("--processes", metavar="N", help="with HOST:PORT, how many processes the job has")
     train.add_argument("--process", metavar="I", help="with HOST:PORT, this one's number, from 0")
@@ -92,7 +95,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     evaluate = command("evaluate", "Print a run's test scores as JSON.")
     needs_run(evaluate)
     evaluate.add_argument("--data", metavar="PATH", help="labelled shapes to score (default: the run's test shapes)")
-    evaluate.add_argument("--rotation", metavar="NAMES", help="some of none,up,k90,k45,so3 (default: the run's)")
+    evaluate.add_argument("--rotation", metavar="NAMES", help="some of none,tilt,up,k90,k45,so3 (default: the run's)")
     evaluate.add_argument(
         "--damage",
         default="",
@@ -108,6 +111,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     predict.add_argument("--head", default="any_pose", help=_HEADS)
     predict.add_argument("--category", help="for segments, the class that the shapes belong to")
+    predict.add_argument("--top", type=_count, default=1, metavar="K", help="give each file's K likeliest classes")
 
     embed = command("embed", "Write a vector for each shape, which is the same in any pose.", _BAD_FILES)
     needs_run(embed)
@@ -118,13 +122,43 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     takes_files(duplicates)
     duplicates.add_argument("--workdir", metavar="DIR", help="a run whose embeddings suggest further pairs to compare")
     duplicates.add_argument("--output", type=_output, metavar="FILE.csv", help="where to write, instead of printing")
+    duplicates.add_argument(
+        "--tolerance", type=_length, default=0.0, metavar="LENGTH", help="a gap to forgive, in the files' units"
+    )
+
+    align = command("align", "Lay a scan on a model, and print its pose and how well it fits, as JSON.")
+    align.add_argument("scan", metavar="SCAN", help="a whole or partial shape, in any pose")
+    align.add_argument("model", metavar="MODEL", help="a mesh or a cloud in the same units")
+    align.add_argument("--output", type=_output, metavar="FILE.ply", help="the placed scan, coloured by deviation")
+
+    search = command("search", "Print the parts of a library that best match each file, as CSV.", _BAD_FILES)
+    search.add_argument("--library", required=True, metavar="FOLDER", help="the parts; indexed on first use")
+    takes_files(search)
+    search.add_argument("--top", type=_count, default=5, metavar="K", help="how many hits to give (default: 5)")
+    search.add_argument("--workdir", metavar="DIR", help="a run that decides which parts are similar")
+    search.add_argument("--any-size", action="store_true", help="compare by form alone, as for unknown units")
+    search.add_argument("--output", type=_output, metavar="FILE.csv", help="where to write, instead of printing")
 
     export = command("export", "Write the model as a jax.export artifact, which runs with JAX alone.")
     needs_run(export)
     export.add_argument("--output", required=True, type=Path, metavar="FILE", help="FILE.json will describe it")
     export.add_argument("--head", default="any_pose", help=_HEADS)
+    export.add_argument("--novelty", action="store_true", help="also return how unlike the training shapes each is")
     return overview, dict(subparsers.choices)
 
 
 def _output(name: str) -> Path | None:
     return Path(name) if name else None
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def _length(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a length of 0 or more")

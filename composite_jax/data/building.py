@@ -32,6 +32,7 @@ class _Summary(NamedTuple):
     checksum: int
     dropped: int
     strays: int
+    radius: float
 
 
 def build_dataset(folder: Path, source: Source, preprocessor: Preprocessor) -> Cached:
@@ -74,9 +75,10 @@ def build_dataset(folder: Path, source: Source, preprocessor: Preprocessor) -> C
         mesh_sampling=preprocessor.mesh_sampling,
     )
     fingerprints = np.stack([summary.fingerprint for summary in summaries])
+    radii = np.array([summary.radius for summary in summaries], np.float32)
     dataset = Dataset(
         info,
-        Example(per_point, ShapeValues(np.array([entry.label for entry in kept], np.int32))),
+        Example(per_point, ShapeValues(np.array([entry.label for entry in kept], np.int32), radius=radii)),
         [entry.name for entry in kept],
         [entry.group for entry in kept],
         np.array(roles, np.int8),
@@ -113,8 +115,8 @@ def _attempt(entry: Entry, source: Source, preprocessor: Preprocessor) -> tuple[
         labelled = segments[segments != UNLABELLED]
         if labelled.min() < low or labelled.max() >= high:
             raise InputError(f"{entry.name} has segment labels outside its class's range, {low} to {high - 1}.")
-    checksums = _checksums(shape, preprocessor)
-    return preprocessed.values, _Summary(fingerprint(shape), *checksums, preprocessed.dropped, preprocessed.strays)
+    checksums, losses = _checksums(shape, preprocessor), (preprocessed.dropped, preprocessed.strays)
+    return preprocessed.values, _Summary(fingerprint(shape), *checksums, *losses, preprocessed.placement.radius)
 
 
 def _checksums(shape: Shape, preprocessor: Preprocessor) -> tuple[int, int]:

@@ -17,7 +17,7 @@ from composite_jax.parallel.threads import in_threads
 from composite_jax.storage.paths import replace_text
 
 # Raise this whenever the layout, the preprocessing or a parser's output changes.
-VERSION = 6
+VERSION = 7
 _INDEX, _PER_SHAPE = "index.json", "per_shape.npz"
 _SMALL_ARRAYS = ("given_roles", "fingerprints", "copy_sets", "point_checksums")
 
@@ -60,9 +60,8 @@ class ColumnWriter:
 def write_cache(folder: Path, cached: Cached, stamp: str) -> None:
     """Describes a data set whose `ColumnWriter` wrote to `folder`. Without the index, a cache is never opened."""
     dataset = cached.dataset
-    np.savez(
-        folder / _PER_SHAPE, categories=dataset.categories, **{name: getattr(dataset, name) for name in _SMALL_ARRAYS}
-    )
+    small = {name: getattr(dataset, name) for name in _SMALL_ARRAYS}
+    np.savez(folder / _PER_SHAPE, categories=dataset.categories, radii=dataset.columns.per_shape.radius, **small)
     columns = {name: array for name, array in dataset.columns.per_point._asdict().items() if array is not None}
     index = {
         "stamp": stamp,
@@ -90,9 +89,8 @@ def open_cache(folder: Path, stamp: str, verify: bool) -> Cached | None:
         if verify and index["checksums"] != _checksums(folder, index["layouts"]):
             raise ValueError("checksums differ")
         small = dict(np.load(folder / _PER_SHAPE))
-        columns = Example(
-            _mapped(folder, index["layouts"], len(index["names"]), "r"), ShapeValues(small.pop("categories"))
-        )
+        per_shape = ShapeValues(small.pop("categories"), radius=small.pop("radii"))
+        columns = Example(_mapped(folder, index["layouts"], len(index["names"]), "r"), per_shape)
         skipped = [Skipped(*entry) for entry in index["skipped"]]
         dataset = Dataset(DataInfo(**index["info"]), columns, index["names"], index["groups"], skipped=skipped, **small)
         return Cached(dataset, index["notes"], index["provisional"])

@@ -31,10 +31,12 @@ class ShapeValues(NamedTuple):
     Attributes:
         category: the number of its class, or None if that is not known.
         embeddings: `[D]` by branch, where frozen backbones have been run beforehand.
+        radius: what was scaled to 1, in the shape's own units; or None if that is not known.
     """
 
     category: Any = None
     embeddings: Any = None
+    radius: Any = None
 
 
 class Example(NamedTuple):

@@ -21,7 +21,7 @@ def fingerprint(shape: Shape) -> np.ndarray:
     Its `form` does not depend on the units, and `size` is the root-mean-square radius. A mesh counts its `faces` and
     a cloud its distinct `points`, and the other count is 0.
     """
-    axes, weights = _weighted_points(shape)
+    axes, weights = weighted_points(shape)
     axes -= (axes @ weights)[:, None]
     radii = np.sqrt(np.einsum("xn,xn->n", axes, axes))
     size = np.sqrt(radii**2 @ weights)
@@ -59,8 +59,10 @@ def _invariants(axes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     ])  # fmt: skip
 
 
-def _weighted_points(shape: Shape) -> tuple[np.ndarray, np.ndarray]:
-    """Returns coordinates `[3, M]` and weights `[M]` that sum to 1."""
+def weighted_points(shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """Returns coordinates `[3, M]` and weights `[M]` that sum to 1. The origin is a point of the shape: for
+    a mesh, its first face's first corner.
+    """
     if shape.faces is None:
         axes = np.array((shape.points - shape.points[0]).T, order="C")
         rows = distinct_rows(axes)

@@ -18,6 +18,7 @@ from composite_jax.data.building import build_dataset
 from composite_jax.data.dataset import Dataset
 from composite_jax.data.info import DataInfo
 from composite_jax.data.preprocess import Preprocessor
+from composite_jax.data.resolution import FEWEST
 from composite_jax.data.sources import DATASETS, Catalogued
 from composite_jax.data.sources.archives import unpacked
 from composite_jax.data.sources.downloads import download
@@ -53,7 +54,9 @@ class DataRequest(NamedTuple):
     @classmethod
     def from_settings(cls, data: Any) -> "DataRequest":
         scalars = tuple(name.strip() for name in data.scalars.split(",") if name)
-        preprocessor = Preprocessor(max(data.points, data.kept_points), data.normals, scalars, data.drop_strays)
+        preprocessor = Preprocessor(
+            max(data.points or FEWEST, data.kept_points), data.normals, scalars, data.drop_strays
+        )
         return cls(data.name, data.path, preprocessor, data.task, data.part_labels, data.up_axis)
 
     def as_in(self, run: DataInfo) -> "DataRequest":

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from composite_jax.data.copies import originals
 from composite_jax.data.dataset import Dataset, Role
 from composite_jax.data.splits import Shares, held_out
 
@@ -19,16 +20,26 @@ class ShapeMemory(NamedTuple):
 
     Attributes:
         roles: the `Role` of each shape that the data's digest covers, in order.
-        fingerprints: of the shapes that were used for training or validation.
+        fingerprints: of the shapes that were used for training or validation, and then those that it inherited.
     """
 
     roles: np.ndarray
     fingerprints: np.ndarray
 
 
-def remember(dataset: Dataset, roles: np.ndarray) -> ShapeMemory:
+def remember(dataset: Dataset, roles: np.ndarray, inherited: StoredMemory | None = None) -> ShapeMemory:
+    """`inherited` is the memory of a run that this one starts from."""
     learnt_from = np.isin(roles, (Role.TRAIN, Role.VALIDATION))
-    return ShapeMemory(roles[dataset.given_roles != Role.TEST], dataset.fingerprints[learnt_from])
+    own = dataset.fingerprints[learnt_from]
+    others = own[:0] if inherited is None else inherited["fingerprints"]
+    return ShapeMemory(roles[dataset.given_roles != Role.TEST], np.concatenate([own, others]))
+
+
+def earlier_roles(dataset: Dataset, memory: StoredMemory) -> np.ndarray:
+    """Returns `[S]` whether another run trained or validated on each shape or a copy of it, and else `Role.UNUSED`."""
+    own = memory["roles"][memory["roles"] < Role.TEST]
+    roles = np.pad(own, (0, len(memory["fingerprints"]) - len(own)), constant_values=Role.TRAIN)
+    return np.append(roles, Role.UNUSED)[originals(dataset.fingerprints, memory["fingerprints"])]
 
 
 def recall_roles(dataset: Dataset, digest: str, memory: StoredMemory | None, shares: Shares) -> np.ndarray | None:

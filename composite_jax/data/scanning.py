@@ -13,9 +13,9 @@ from composite_jax.data.example import UNLABELLED, PointValues
 T = TypeVar("T")
 
 # How often a scan has each kind of damage. They are drawn independently.
-_CHANCES = {"side": 0.5, "holes": 0.25, "sparse": 0.3, "noise": 0.45, "support": 0.2, "clutter": 0.2}
+_CHANCES = {"side": 0.55, "holes": 0.2, "sparse": 0.2, "noise": 0.4, "support": 0.15, "clutter": 0.3}
 _FEWEST_LEFT, _LEAST_SHARE_LEFT = 48, 0.18  # Damage that would leave less is not done.
-_MOST_DISCS, _HOLES, _CLUMPS = 384, 4, 6
+_MOST_DISCS, _HOLES, _CLUMPS = 256, 4, 6
 _MOST_NOISE = 0.04
 
 
@@ -103,9 +103,7 @@ def _with_surroundings(dice: _Dice, cloud: PointValues, distinct: Array, up: Arr
     points, normals, from_end = cloud.points, cloud.normals, jnp.arange(len(cloud.points))[::-1] / distinct
     nothing = jnp.float32(0), points
     support, plane = dice.sometimes("support", lambda: (dice.uniform(0.05, 0.35), _support(dice, points, up)), nothing)
-    clutter, things = dice.sometimes(
-        "clutter", lambda: (0.35 * dice.uniform(0, 1) ** 2, _clutter(dice, points)), nothing
-    )
+    clutter, things = dice.sometimes("clutter", lambda: _clutter(dice, points), nothing)
     on_support, added = (from_end < support)[:, None], from_end < jnp.minimum(support + clutter, 0.5)
     points = jnp.where(on_support, plane, jnp.where(added[:, None], things, points))
     return points, jnp.where(on_support, up, normals), added
@@ -124,12 +122,14 @@ def _support(dice: _Dice, points: Array, up: Array) -> Array:
     return geometry.rotate(jnp.concatenate([across, jnp.full((len(points), 1), low[2])], 1), axes.T)
 
 
-def _clutter(dice: _Dice, points: Array) -> Array:
-    """Returns `[P, 3]`: either a few boxes of points that touch the shape, or a haze over all of it."""
+def _clutter(dice: _Dice, points: Array) -> tuple[Array, Array]:
+    """Returns a share of the rows, and `[P, 3]` for them: a few boxes that touch the shape, or a haze around it."""
     clump = dice.below(1 + dice.below(_CLUMPS), len(points))
-    sides = dice.uniform(0.03, 0.25, _CLUMPS, 3)[clump]
+    sides = dice.uniform(0.04, 0.27, _CLUMPS, 3)[clump]
     in_boxes = points[dice.below(len(points), _CLUMPS)][clump] + sides * dice.uniform(-1, 1, *points.shape)
-    return jnp.where(dice.uniform(0, 1) < 0.6, in_boxes, points + dice.uniform(0.03, 0.15) * dice.normal(*points.shape))
+    depth = dice.uniform(0.05, 0.35)
+    haze, boxes = points + depth * dice.normal(*points.shape), dice.uniform(0, 1) < 0.5
+    return dice.uniform(0, 1) * jnp.where(boxes, 0.35, 0.008 / depth), jnp.where(boxes, in_boxes, haze)
 
 
 def _hidden(dice: _Dice, points: Array, cloud: PointValues, distinct: Array, view: Array) -> Array:
@@ -138,7 +138,7 @@ def _hidden(dice: _Dice, points: Array, cloud: PointValues, distinct: Array, vie
     centres, normals = cloud.points[:count], cloud.normals[:count]
     last = jnp.minimum(count, distinct // 2)
     gap = jnp.where(jnp.arange(count) < last, geometry.norm(centres - cloud.points[last]), jnp.inf).min()
-    radius, clearance = gap * dice.uniform(0.8, 1.1), gap * dice.uniform(0.3, 1.0)
+    radius, clearance = gap * dice.uniform(0.8, 1.35), gap * dice.uniform(0.1, 0.8)
     facing = geometry.dot(normals, view)
     slopes = normals / jnp.where(jnp.abs(facing) < 1e-3, 1e-3, facing)[:, None]
     centres, slopes = lax.optimization_barrier((centres.T[..., None], slopes.T[..., None]))

@@ -22,26 +22,33 @@ class Shares(NamedTuple):
         return cls(data.test_fraction, data.validation_fraction, data.min_validation)
 
 
-def make_roles(dataset: Dataset, shares: Shares) -> np.ndarray:
-    """Returns each shape's `Role` `[S]`. The source's own splits stand, and in ours all copies stay on one side."""
+def make_roles(dataset: Dataset, shares: Shares, earlier: np.ndarray | None = None) -> np.ndarray:
+    """Returns each shape's `Role` `[S]`. The source's own splits stand, and in ours all copies stay on one side.
+
+    `earlier` `[S]` are the roles in a run that this one starts from. What that run has learnt is never held out.
+    """
     roles = dataset.given_roles.copy()
+    earlier = np.full(len(roles), Role.UNUSED) if earlier is None else earlier
     if Role.VALIDATION in roles and Role.TEST not in roles:
         logger.info("The data has no test shapes, so its validation shapes are used for testing, and for nothing else.")
         roles[roles == Role.VALIDATION] = Role.TEST
     groups = merged_groups(dataset.groups, dataset.copy_sets)
     if Role.TEST not in roles:
-        roles[held_out(dataset.categories, groups, roles == Role.TRAIN, shares.test)] = Role.TEST
+        roles[held_out(dataset.categories, groups, roles == Role.TRAIN, shares.test, earlier < Role.TEST)] = Role.TEST
     if Role.VALIDATION not in roles:
-        rows = held_out(dataset.categories, groups, roles == Role.TRAIN, shares.validation)
+        rows = held_out(dataset.categories, groups, roles == Role.TRAIN, shares.validation, earlier == Role.TRAIN)
         if len(rows) >= shares.min_validation:
             roles[rows] = Role.VALIDATION
     return roles
 
 
-def held_out(labels: np.ndarray, groups: Sequence[str], among: np.ndarray, fraction: float) -> np.ndarray:
+def held_out(
+    labels: np.ndarray, groups: Sequence[str], among: np.ndarray, fraction: float, barred: np.ndarray | None = None
+) -> np.ndarray:
     """Returns the rows of about `fraction` of each class, out of those for which `among` `[S]` holds.
 
     The choice is always the same. Shapes with the same non-empty group stay together, and no class is taken whole.
+    Groups with a row that is `barred` `[S]` are passed over.
     """
     rows = np.flatnonzero(among)
     if not len(rows):
@@ -54,6 +61,7 @@ def held_out(labels: np.ndarray, groups: Sequence[str], among: np.ndarray, fract
     for group in np.random.default_rng(0).permutation(len(members)):
         classes, counts = np.unique(labels[members[group]], return_counts=True)
         wanted = (taken[classes] + counts / 2).sum() <= fraction * sizes[classes].sum()
+        wanted &= barred is None or not barred[rows[members[group]]].any()
         if wanted and (taken[classes] + counts < sizes[classes]).all():
             taken[classes] += counts
             chosen[members[group]] = True

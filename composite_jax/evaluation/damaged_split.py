@@ -26,8 +26,9 @@ def damaged_split(split: Split, kind: str, info: DataInfo) -> Split:
         if len(points) < FEWEST_POINTS or (segments is not None and segments.max() == UNLABELLED):
             return whole
         scalars = {name: values.scalars[rows, column] for column, name in enumerate(info.scalars)}
-        scanned = info.preprocessor(Shape(np.roll(points, -to_z_up, 1), None, None, scalars, segments)).values
-        return whole._replace(per_point=scanned)
+        scanned = info.preprocessor(Shape(np.roll(points, -to_z_up, 1), None, None, scalars, segments))
+        radius = np.float32(whole.per_shape.radius * scanned.placement.radius)
+        return whole._replace(per_point=scanned.values).with_shape(radius=radius)
 
     columns = jax.tree.map(lambda *rows: np.stack(rows), *in_threads(one, range(len(split))))
     return Split(columns, split.names, np.arange(len(split)))

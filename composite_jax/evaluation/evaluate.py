@@ -3,15 +3,13 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from composite_jax.data.copies import originals
 from composite_jax.data.dataset import Dataset, Role
-from composite_jax.data.loading import DataRequest, load_dataset
-from composite_jax.data.memory import StoredMemory, recall_roles, remember
-from composite_jax.data.splits import Shares
+from composite_jax.data.loading import load_dataset
+from composite_jax.data.memory import remember
 from composite_jax.errors import InputError
 from composite_jax.evaluation.damage import damage_names
 from composite_jax.evaluation.evaluator import Evaluator, rotation_names
@@ -19,19 +17,7 @@ from composite_jax.evaluation.results import Results, copies_note, score_damage,
 from composite_jax.inference.trained import open_run
 from composite_jax.log import logger
 from composite_jax.models.build import OwnBackbones, build_network
-from composite_jax.runs.reader import read_memory
-
-
-class _OwnData(NamedTuple):
-    """What a run knows of the data that it was trained on."""
-
-    request: DataRequest
-    digest: str
-    memory: StoredMemory | None
-    shares: Shares
-
-    def roles(self, dataset: Dataset) -> np.ndarray | None:
-        return recall_roles(dataset, self.digest, self.memory, self.shares)
+from composite_jax.runs.recall import OwnData
 
 
 def evaluate(
@@ -56,9 +42,8 @@ def evaluate(
     config, info, weights = open_run(workdir)
     config.model.se3.test_frames = frames or config.model.se3.test_frames
     names, kinds = rotation_names(rotations or config.test.rotations), damage_names(damage)
-    request = DataRequest.from_settings(config.data).as_in(info)
-    own = _OwnData(request, info.digest, read_memory(workdir), Shares.from_settings(config.data))
-    dataset = load_dataset(request._replace(path=os.fspath(data)) if data else request)
+    own = OwnData.of_run(workdir, config.data, info)
+    dataset = load_dataset(own.request._replace(path=os.fspath(data)) if data else own.request)
     chosen, copies = _test_shapes(dataset, own, os.fspath(data or ""))
 
     network = build_network(config.model, config.data.points, info, backbones)
@@ -73,15 +58,15 @@ def evaluate(
     return results
 
 
-def _test_shapes(dataset: Dataset, own: _OwnData, path: str) -> tuple[np.ndarray, np.ndarray | None]:
+def _test_shapes(dataset: Dataset, own: OwnData, path: str) -> tuple[np.ndarray, np.ndarray | None]:
     """Returns a mask of the shapes to score, and which of those are copies of training shapes, if that is known.
 
     `path` is where the user asked for the data, or empty for the run's own.
     """
     roles, given = own.roles(dataset), dataset.given_roles
     chosen = given == given.max() if roles is None else roles == Role.TEST
-    trained_on = _training_fingerprints(own) if roles is None else remember(dataset, roles).fingerprints
-    copies = None if trained_on is None else originals(dataset.fingerprints, trained_on) >= 0
+    memory = own.memory() if roles is None or own.stored else remember(dataset, roles)._asdict()
+    copies = None if memory is None else originals(dataset.fingerprints, memory["fingerprints"]) >= 0
     name, is_whole = path or own.request.path, roles is None and given.max() == Role.TRAIN
     if is_whole and (not path or (copies is None and _overlap(path, own.request.path))):
         raise InputError(f"{name} has changed, so its test shapes may have been trained on. Pass new shapes as --data.")
@@ -101,20 +86,6 @@ def _test_shapes(dataset: Dataset, own: _OwnData, path: str) -> tuple[np.ndarray
     if not chosen.any():
         raise InputError(f"{name} has no test shapes.")
     return chosen, None if copies is None else copies[chosen]
-
-
-def _training_fingerprints(own: _OwnData) -> np.ndarray | None:
-    """Returns the run's memory of them. A run that has none gets them from its data, if that is still as it was."""
-    if own.memory is not None:
-        return own.memory["fingerprints"]
-    if not own.request.path:  # Nothing is downloaded just for this.
-        return None
-    try:
-        dataset = load_dataset(own.request)
-    except InputError:
-        return None
-    roles = own.roles(dataset)
-    return None if roles is None else remember(dataset, roles).fingerprints
 
 
 def _overlap(first: str, second: str) -> bool:

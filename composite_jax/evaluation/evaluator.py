@@ -12,6 +12,7 @@ from jax import Array
 from composite_jax import geometry
 from composite_jax.answers.any_pose import DEFAULT_HEAD, HEADS, Weights, answer
 from composite_jax.answers.evidence import Evidence
+from composite_jax.answers.novelty import Traits
 from composite_jax.data.dataset import Split
 from composite_jax.data.example import UNLABELLED, Example
 from composite_jax.errors import choose
@@ -56,6 +57,10 @@ class Evaluator:
         """Returns the evidence behind the default head, with its votes thinned by `Task.sampled`."""
         return self._collect("evidence", weights, split, self._rotations(split, rotation, 1))
 
+    def traits(self, weights: Weights, split: Split) -> Traits:
+        """Returns what novelty is judged by, in the stored pose."""
+        return self._collect("traits", weights.with_threshold(-np.inf), split, self._rotations(split, "none", 1))
+
     def scores(self, split: Split, predictions: Predictions) -> dict[str, Any]:
         """Returns the default head's scores, with the number of `shapes` and each head's scores under `heads`."""
         task, labels = self.task, predictions.labels
@@ -98,11 +103,11 @@ class Evaluator:
         heads = {name: task.probabilities(x.mean(0), batch.per_shape.category) for name, x in passes.logits.items()}
         # Every kept point is scored, also those beyond what the network takes.
         heads = jax.vmap(task.carried)(heads, network.seen(batch).per_point, batch.per_point)
-        evidence = jax.tree.map(lambda values: values[0], passes.evidence)
+        evidence, traits = jax.tree.map(lambda values: values[0], (passes.evidence, passes.traits))
         evidence = evidence._replace(votes={name: task.sampled(votes, 2) for name, votes in evidence.votes.items()})
         labels = {name: chances.argmax(-1) for name, chances in heads.items()}
         predictions = Predictions(labels, heads[DEFAULT_HEAD].max(-1), passes.unfamiliar[0])
-        return {"predictions": predictions, "evidence": evidence}
+        return {"predictions": predictions, "evidence": evidence, "traits": traits}
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))

@@ -7,10 +7,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.spatial import KDTree
 
+from composite_jax.data.example import PointValues
+from composite_jax.data.shape import Shape
 from composite_jax.evaluation.palette import label_colours
+from composite_jax.matching.surfaces import Triangles
 
 _OBLIQUE_VIEW = np.array([[0.82, -0.57, 0], [0.2, 0.28, 0.94], [-0.54, -0.77, 0.34]])
+_LAMP, _STEEL = np.array([-0.3, 0.55, 0.78]), np.array([0.62, 0.76, 0.95])
+_PIXELS, _EDGE = 250, 1.05
 
 
 def training_curves(epochs: list[dict[str, float]]) -> str:
@@ -31,17 +37,48 @@ def angle_curves(by_angle: Mapping[int, dict], score: str) -> str:
     return _address(figure)
 
 
-def cloud(points: np.ndarray, up_axis: int, labellings: Sequence[np.ndarray | None]) -> str:
-    """Draws `points` `[N, 3]` obliquely from above, once for each labelling `[N]`. None colours them by depth."""
-    across, up, depth = _OBLIQUE_VIEW @ np.roll(points, 2 - up_axis, 1).T
-    order, figure = np.argsort(depth), Figure((2.5 * len(labellings), 2.5))
+def shape(cloud: PointValues, mesh: Shape | None, up_axis: int, labellings: Sequence[np.ndarray | None]) -> str:
+    """Draws a shape obliquely from above, once for each labelling `[N]` of its cloud. None gives it one colour.
+
+    A `mesh`, placed as the cloud is, is drawn in its stead.
+    """
+    view = np.roll(_OBLIQUE_VIEW, up_axis - 2, 1)
+    points, figure = cloud.points @ view.T, Figure((2.5 * len(labellings), 2.5))
     figure.subplots_adjust(0, 0, 1, 1, wspace=0)
+    if mesh is None:
+        rows = np.argsort(points[:, 2])
+        light = _light(cloud.normals[rows] @ view.T)
+    else:
+        covered, rows, light = _rendered(Shape(mesh.points @ view.T, mesh.faces), points)
     for axes, labels in zip(figure.subplots(1, len(labellings), squeeze=False)[0], labellings, strict=True):
-        colours = -depth if labels is None else label_colours(labels)
-        axes.scatter(across[order], up[order], s=7, c=colours[order], linewidths=0)
-        axes.set(xlim=(-1.05, 1.05), ylim=(-1.05, 1.05))
+        colours = light * (_STEEL if labels is None else label_colours(labels)[rows])
+        if mesh is None:
+            axes.scatter(*points[rows, :2].T, s=9, c=colours, linewidths=0)
+        else:
+            image = np.ones((_PIXELS, _PIXELS, 3))
+            image[covered] = colours
+            axes.imshow(image, origin="lower", extent=(-_EDGE, _EDGE, -_EDGE, _EDGE))
+        axes.set(xlim=(-_EDGE, _EDGE), ylim=(-_EDGE, _EDGE))
         axes.axis("off")
     return _address(figure)
+
+
+def _rendered(mesh: Shape, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the pixels that a mesh covers when seen along z, and for each the nearest of `points` and the light."""
+    assert mesh.faces is not None
+    across, up = np.meshgrid(*[np.linspace(-_EDGE, _EDGE, _PIXELS)] * 2)
+    starts = np.stack([across, up, np.full_like(up, 3)], -1).reshape(-1, 3)
+    faces, hits = Triangles(mesh.points, mesh.faces).cast(starts, np.array([0, 0, -1]))
+    corners = mesh.points[mesh.faces[faces[faces >= 0]]]
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    light = _light(normals / np.linalg.norm(normals, axis=1, keepdims=True)) * (0.85 + 0.12 * hits[faces >= 0, 2:])
+    return (faces >= 0).reshape(up.shape), KDTree(points).query(hits[faces >= 0])[1], light
+
+
+def _light(normals: np.ndarray) -> np.ndarray:
+    """Returns the brightness `[N, 1]` of a surface whose `normals` `[N, 3]` have any sign."""
+    facing = np.where(normals[:, 2:] < 0, -normals, normals)
+    return 0.35 + 0.65 * np.clip(facing @ _LAMP, 0, 1)[:, None]
 
 
 def _lines(axes: Any, x: list, curves: dict[str, list], x_label: str, y_label: str) -> None:

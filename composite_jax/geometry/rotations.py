@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from composite_jax.errors import choose
-from composite_jax.geometry.vectors import dot
+from composite_jax.geometry.vectors import dot, unit
 
 _SWAPS = np.eye(3, dtype=np.float32)[list(itertools.permutations(range(3)))]
 _SIGNED = (_SWAPS[:, None] * np.array(list(itertools.product((1, -1), repeat=3)), np.float32)[:, None]).reshape(
@@ -48,6 +48,12 @@ def _about_up(key: Array, up_axis: int) -> Array:
     return axis_rotation(jnp.eye(3)[up_axis], jax.random.uniform(key, maxval=2 * jnp.pi))
 
 
+def _tilt(key: Array, up_axis: int) -> Array:
+    axis_key, angle_key = jax.random.split(key)
+    angle = jax.random.uniform(angle_key, minval=np.radians(5), maxval=np.radians(30))
+    return axis_rotation(unit(jax.random.normal(axis_key, (3,))), angle)
+
+
 def _in_steps(key: Array, up_axis: int, steps: int) -> Array:
     angles = jax.random.randint(key, (3,), 0, steps) * (2 * jnp.pi / steps)
     x, y, z = jax.vmap(axis_rotation)(jnp.eye(3), angles)
@@ -56,6 +62,7 @@ def _in_steps(key: Array, up_axis: int, steps: int) -> Array:
 
 ROTATIONS: dict[str, Callable[[Array, int], Array]] = {
     "none": lambda key, up_axis: jnp.eye(3),
+    "tilt": _tilt,
     "up": _about_up,
     "k90": functools.partial(_in_steps, steps=4),
     "k45": functools.partial(_in_steps, steps=8),
@@ -66,7 +73,7 @@ ROTATIONS: dict[str, Callable[[Array, int], Array]] = {
 def sample_rotation(key: Array, family: str, up_axis: int = 2) -> Array:
     """One rotation `[3, 3]` of a family.
 
-    `up` turns by any angle about coordinate `up_axis`. `k90` and `k45` turn about x, then y, then z, each time by a
-    multiple of that many degrees. `so3` is uniform, and `none` is the identity.
+    `tilt` turns by 5° to 30° about any axis, and `up` by any angle about coordinate `up_axis`. `k90` and `k45` turn
+    about x, then y, then z, each time by a multiple of that many degrees. `so3` is uniform, and `none` is the identity.
     """
     return choose("rotation", family, ROTATIONS)(key, up_axis)

@@ -14,11 +14,11 @@ from jax import Array
 
 from composite_jax.answers.any_pose import DEFAULT_HEAD, Weights, answer
 from composite_jax.data.example import UNLABELLED, Example, ShapeValues
-from composite_jax.data.files import as_shape
+from composite_jax.data.files import as_shape, each_shape
 from composite_jax.data.info import DataInfo
 from composite_jax.data.preprocess import Preprocessed
 from composite_jax.data.shape import Shape, checked
-from composite_jax.errors import InputError, choose, naming
+from composite_jax.errors import InputError, all_of, choose, naming
 from composite_jax.inference.trained import open_run
 from composite_jax.inference.transfer import likeliest_segments
 from composite_jax.log import logger
@@ -28,6 +28,11 @@ from composite_jax.parallel.inference import Inference
 from composite_jax.parallel.threads import in_threads
 
 T = TypeVar("T")
+_SUMMARIES = {
+    "unknown": "are unlike the training shapes; `novelty` is above 1 for them.",
+    "re-posed": "lie in an unfamiliar pose; `poses` says which.",
+    "check-units": "are far from the sizes of training, and were judged by form alone. Their units may differ.",
+}
 
 
 def load(workdir: str | os.PathLike, backbones: OwnBackbones = None) -> "Predictor":
@@ -39,11 +44,27 @@ def load(workdir: str | os.PathLike, backbones: OwnBackbones = None) -> "Predict
 
 
 class Prediction(NamedTuple):
-    """`probabilities`; whether the pose was `unfamiliar`; and if so the `rotation` into a familiar one."""
+    """One shape's answer.
+
+    Attributes:
+        probabilities: of each class, or of each segment at each point.
+        unfamiliar: whether the pose was.
+        rotation: `[3, 3]` into a familiar pose.
+        odd_size: whether the size was too far from those of training to count.
+        novelty: above 1 for a shape that is unlike all of training; NaN if the run cannot tell.
+    """
 
     probabilities: Any
     unfamiliar: Any
     rotation: Any
+    odd_size: Any
+    novelty: Any
+
+    @property
+    def notes(self) -> list[str]:
+        """The words for all that is unusual."""
+        found = {"unknown": self.novelty > 1, "re-posed": self.unfamiliar, "check-units": self.odd_size}
+        return [word for word, holds in found.items() if holds]
 
 
 class Poses(NamedTuple):
@@ -78,9 +99,9 @@ class Predictor:
 
     def predict(self, clouds: Any, head: str = DEFAULT_HEAD) -> np.ndarray:
         """Returns probabilities `[B, classes]`: calibrated ones, or the `joint`, `regular` or `invariant` head's."""
-        found = _all_of(self.predict_each(clouds, head))
-        if unfamiliar := sum(bool(one.unfamiliar) for one in found):
-            logger.warning(f"{unfamiliar} of {len(found)} shapes lie in an unfamiliar pose; `poses` says which.")
+        found = all_of(self.predict_each(clouds, head))
+        for word, count in collections.Counter(word for one in found for word in one.notes).items():
+            logger.warning(f"{count} of {len(found)} shapes {_SUMMARIES[word]}")
         return np.array([one.probabilities for one in found], np.float32).reshape(-1, len(self.class_names))
 
     def predict_each(self, clouds: Any, head: str = DEFAULT_HEAD) -> Iterator[Prediction | InputError]:
@@ -88,18 +109,28 @@ class Predictor:
         self._require("predict")
         return self._each(clouds, self._with_head(head))
 
+    def novelty(self, clouds: Any, category: str | None = None) -> np.ndarray:
+        """Returns `[B]`, higher for shapes that are less like those of training. Above 1, a shape is unknown."""
+        self.require_novelty()
+        found = all_of(self._each(clouds, self._with_head(DEFAULT_HEAD), self.network.task.told_category(category)))
+        return np.array([one.novelty for one in found], np.float32)
+
+    def require_novelty(self) -> None:
+        if self.weights.known is None:
+            raise InputError("This run cannot tell unknown shapes yet. Repeat its train command to add that.")
+
     def poses(self, clouds: Any, category: str | None = None) -> Poses:
         """Returns rotations such that `points @ rotations[i].T` is shape i as the network prefers it.
 
         A familiar pose gets the identity.
         """
-        found = _all_of(self._each(clouds, self._with_head(DEFAULT_HEAD), self.network.task.told_category(category)))
+        found = all_of(self._each(clouds, self._with_head(DEFAULT_HEAD), self.network.task.told_category(category)))
         rotations = np.array([one.rotation for one in found], np.float32).reshape(-1, 3, 3)
         return Poses(np.array([one.unfamiliar for one in found], bool), rotations)
 
     def embed(self, clouds: Any) -> np.ndarray:
         """Returns the invariant branch's embeddings `[B, D]`, which rotation leaves unchanged."""
-        rows = _all_of(self.embed_each(clouds))
+        rows = all_of(self.embed_each(clouds))
         return np.stack(rows) if rows else np.zeros((0, 0), np.float32)
 
     def embed_each(self, clouds: Any) -> Iterator[np.ndarray | InputError]:
@@ -123,9 +154,11 @@ class Predictor:
 
         def label(cloud: Any, name: str) -> np.ndarray:
             shape, (values, placement, *_) = self._preprocess(cloud, name)
-            (found,) = run([Example(values, ShapeValues(told))])
+            (found,) = run([Example(values, ShapeValues(told, radius=np.float32(placement.radius)))])
             if found.unfamiliar:
                 warn_of_unfamiliar_pose(name)
+            if found.novelty > 1:
+                logger.warning(f"{name} is unlike the training shapes.")
             points = np.asarray(shape.points, np.float64)
             finite, seen = np.isfinite(points).all(1), values.points[: self.network.points]
             segments = likeliest_segments(placement.apply(points[finite]), seen, found.probabilities)
@@ -162,9 +195,11 @@ class Predictor:
 
     def _predict_batch(self, weights: Weights, batch: Example) -> Prediction:
         """Returns the probabilities of all heads by name, so that one compiled function serves them all."""
-        logits, unfamiliar, evidence = answer(self.network, weights, batch)
+        logits, unfamiliar, odd_size, evidence, traits = answer(self.network, weights, batch)
         chances = {name: self.network.task.probabilities(x, batch.per_shape.category) for name, x in logits.items()}
-        return Prediction(chances, unfamiliar, jnp.where(unfamiliar[:, None, None], evidence.rotation, jnp.eye(3)))
+        rotation = jnp.where(unfamiliar[:, None, None], evidence.rotation, jnp.eye(3))
+        novelty = jnp.full(batch.size, jnp.nan) if weights.known is None else weights.known.novelty(traits)
+        return Prediction(chances, unfamiliar, rotation, odd_size, novelty)
 
     @functools.cached_property
     def _embeddings(self) -> Inference:
@@ -181,20 +216,18 @@ class Predictor:
         self, clouds: Any, run: Callable[[Iterable[Example]], Iterator[T]], category: Any = None
     ) -> Iterator[T | InputError]:
         """Streams the usable clouds through `run`, and yields the others' errors in their places."""
-        is_one = isinstance(clouds, str | bytes) or not isinstance(clouds, Iterable) or getattr(clouds, "ndim", 3) < 3
         outcomes: collections.deque[InputError | None] = collections.deque()  # None stands for a result to come.
 
         def attempt(numbered: tuple[int, Any]) -> Example | InputError:
             number, cloud = numbered
             try:
-                return Example(
-                    self._preprocess(cloud, _name_of(cloud, f"Cloud {number}"))[1].values, ShapeValues(category)
-                )
+                values, placement, *_ = self._preprocess(cloud, _name_of(cloud, f"Cloud {number}"))[1]
+                return Example(values, ShapeValues(category, radius=np.float32(placement.radius)))
             except InputError as error:
                 return error
 
         def usable() -> Iterator[Example]:
-            for outcome in in_threads(attempt, enumerate([clouds] if is_one else clouds)):
+            for outcome in in_threads(attempt, enumerate(each_shape(clouds))):
                 outcomes.append(outcome if isinstance(outcome, InputError) else None)
                 if isinstance(outcome, Example):
                     yield outcome
@@ -234,12 +267,3 @@ def _name_of(cloud: Any, otherwise: str) -> str:
 
 def _of_head(prediction: Prediction, head: str) -> Prediction:
     return prediction._replace(probabilities=prediction.probabilities[head])
-
-
-def _all_of(outcomes: Iterable[T | InputError]) -> list[T]:
-    results = []
-    for outcome in outcomes:
-        if isinstance(outcome, InputError):
-            raise outcome
-        results.append(outcome)
-    return results

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ml_collections import ConfigDict
 
 from composite_jax.answers.any_pose import DEFAULT_HEAD, AnyPose, Weights
+from composite_jax.answers.novelty import Known
 from composite_jax.config import make_config
 from composite_jax.data.info import DataInfo
 from composite_jax.log import logger
@@ -21,11 +22,13 @@ class TrainedRun(NamedTuple):
 
 
 def open_run(workdir: str | os.PathLike) -> TrainedRun:
-    record, (variables, fitted) = read_run(workdir)
+    record, (variables, fitted, known) = read_run(workdir)
     if fitted is None:
         logger.warning(
             f"{workdir} has no {DEFAULT_HEAD} head yet, so the joint head answers, which needs the poses of training. "
             "Repeat the train command to add it."
         )
-    weights = Weights(variables, AnyPose.from_state(fitted) if fitted else AnyPose())
+    weights = Weights(
+        variables, AnyPose.from_state(fitted) if fitted else AnyPose(), Known.from_state(known) if known else None
+    )
     return TrainedRun(make_config(record.settings), DataInfo(**record.data), weights)

@@ -23,6 +23,8 @@ ADDED_SETTINGS = {
     "data.test_fraction": 0.2,
     "data.drop_strays": True,
     "augment.damage": 0.0,
+    "model.use_size": False,
+    "train.start_from": "",
 }
 
 

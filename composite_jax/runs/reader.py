@@ -17,10 +17,11 @@ from composite_jax.runs.record import RunRecord, has_record, read_record, read_s
 
 
 class StoredWeights(NamedTuple):
-    """The best checkpoint's `variables`, and the state of the `any_pose` head if that has been fitted to them."""
+    """The best checkpoint's `variables`, and the states of the `any_pose` head and `known` shapes, if they have any."""
 
     variables: Any
-    any_pose: dict[str, Any] | None
+    any_pose: dict[str, Any] | None = None
+    known: dict[str, Any] | None = None
 
 
 def read_run(workdir: str | os.PathLike) -> tuple[RunRecord, StoredWeights]:
@@ -49,10 +50,11 @@ def read_weights(folder: Path, checkpoints: Checkpoints) -> StoredWeights:
     step, file = checkpoints.best, folder / layout.POSE_HEAD
     variables = checkpoints.variables(step)
     if not file.exists():
-        return StoredWeights(variables, None)
+        return StoredWeights(variables)
     try:
         stored = serialization.msgpack_restore(file.read_bytes())
-        return StoredWeights(variables, stored["head"] if stored["step"] == step else None)
+        fitted = (stored["head"], stored.get("known")) if stored["step"] == step else ()
+        return StoredWeights(variables, *fitted)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file} is damaged. Delete it, and repeat the train command.") from error
 

@@ -27,8 +27,10 @@ def resumed_settings(workdir: str, earlier: RunRecord, asked: dict[str, Any], ch
     later version's defaults never alter it.
     """
     before, settings = earlier.settings, dict(asked)
+    settings["data.points"] = asked["data.points"] or before["data.points"]
+    settings["train.start_from"] = asked["train.start_from"] or before["train.start_from"]
     if asked["name"] == before["name"]:
-        outdated = [key for key in asked if asked[key] != before[key] and key not in (*chosen, *earlier.chosen)]
+        outdated = [key for key in asked if settings[key] != before[key] and key not in (*chosen, *earlier.chosen)]
         for key in outdated:
             logger.warning(f"{workdir} keeps its {key}={before[key]!r}; a new run would have {asked[key]!r}.")
             settings[key] = before[key]
@@ -45,4 +47,7 @@ def resumed_settings(workdir: str, earlier: RunRecord, asked: dict[str, Any], ch
 
 
 def another_run(workdir: str, difference: str) -> InputError:
-    return InputError(f"{workdir} holds another run: {difference}. Undo that, or use a new --workdir.")
+    return InputError(
+        f"{workdir} holds another run: {difference}. Undo that, or use a new --workdir. With --from={workdir}, the new "
+        "run starts from what this one has learnt."
+    )

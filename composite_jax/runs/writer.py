@@ -128,9 +128,9 @@ class RunWriter(contextlib.ExitStack):
         return StoredWeights(**self._read_best())
 
     @_on_leader
-    def add_any_pose(self, head: Any) -> None:
-        """Stores the default head, marked with the step of the checkpoint that it was fitted to."""
-        stored = {"step": self._checkpoints.best, "head": head}
+    def add_any_pose(self, head: Any, known: Any) -> None:
+        """Stores the default head and the known shapes, with the step of the checkpoint that they belong to."""
+        stored = {"step": self._checkpoints.best, "head": head, "known": known}
         replace_bytes(self.folder / layout.POSE_HEAD, serialization.to_bytes(stored))
 
     @_on_leader

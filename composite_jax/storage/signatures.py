@@ -5,19 +5,25 @@ import re
 import zipfile
 from pathlib import Path
 
-CLASS_COLUMNS = ("file", "label", "probability")
+CLASS_COLUMNS = ("file", "label", "probability", "note")
 SEGMENT_COLUMNS = ("file", "point", "label")
-DUPLICATE_COLUMNS = ("file_a", "file_b", "distance", "verdict")
+DUPLICATE_COLUMNS = ("file_a", "file_b", "distance", "verdict", "scale")
+SEARCH_COLUMNS = ("query", "rank", "file", "distance", "verdict")
 EMBEDDING_ARRAYS = ("files", "embeddings")
 PLY_COMMENT = "comment Labels predicted by composite_jax"
+DEVIATION_COMMENT = "comment Deviations measured by composite_jax"
 EXPORT_USAGE = "jax.export.deserialize(bytearray(CONTENTS)).call"
 
-_TABLES = {CLASS_COLUMNS: "predictions", SEGMENT_COLUMNS: "predictions", DUPLICATE_COLUMNS: "duplicates"}
 _CELL = rb'(?:"(?:[^"]|"")*"|[^",\r\n]*)'
-_ROWS = {
-    CLASS_COLUMNS: rb"%b,%b,\d\.\d{4}\n" % (_CELL, _CELL),
-    SEGMENT_COLUMNS: rb"%b,\d+,-?\d+\n" % _CELL,
-    DUPLICATE_COLUMNS: rb"%b,%b,\d\.\d{5},[a-z]+\n" % (_CELL, _CELL),
+_CLASS_ROW, _DUPLICATE_ROW = rb"%b,%b,\d\.\d{4}" % (_CELL, _CELL), rb"%b,%b,\d\.\d{5},[a-z]+" % (_CELL, _CELL)
+# What each table holds, and the form of its rows. Users keep files from when two of them had a column less.
+_TABLES: dict[tuple[str, ...], tuple[str, bytes]] = {
+    CLASS_COLUMNS: ("predictions", _CLASS_ROW + rb",(?:(?:unknown|re-posed|check-units) ?)*"),
+    CLASS_COLUMNS[:-1]: ("predictions", _CLASS_ROW),
+    SEGMENT_COLUMNS: ("predictions", rb"%b,\d+,-?\d+" % _CELL),
+    DUPLICATE_COLUMNS: ("duplicates", _DUPLICATE_ROW + rb",[-+.e\d]+"),
+    DUPLICATE_COLUMNS[:-1]: ("duplicates", _DUPLICATE_ROW),
+    SEARCH_COLUMNS: ("search results", rb"%b,\d+,%b,\d+\.\d{5},[a-z]+" % (_CELL, _CELL)),
 }
 # Version 0.2.0 wrote no comment, but these lines and this ending of the name.
 _UNSIGNED_PLY = re.compile(
@@ -35,18 +41,18 @@ def output_kind(path: Path) -> str:
         return "embeddings" if _members(path) == [f"{name}.npy" for name in EMBEDDING_ARRAYS] else ""
     if start.startswith("ply"):
         signed = PLY_COMMENT in start or (path.name.endswith(".labelled.ply") and _UNSIGNED_PLY.search(start))
-        return "predictions" if signed else ""
+        return "predictions" if signed else "deviations" if DEVIATION_COMMENT in start else ""
     if EXPORT_USAGE in start or ("\0" in start and EXPORT_USAGE in _start(description_of(path))):
         return "an exported model"
-    return _TABLES.get(_header(start), "")
+    return _TABLES.get(_header(start), ("",))[0]
 
 
 def is_as_written(path: Path) -> bool:
     """Returns whether the file is an output of ours, and, if it is a table, has every row in the form that we write."""
     columns = _header(_start(path))
-    if columns not in _ROWS:
+    if columns not in _TABLES:
         return bool(output_kind(path))
-    whole_table = rb"%b\n(?:%b)*+" % (",".join(columns).encode(), _ROWS[columns])
+    whole_table = rb"%b\n(?:%b\n)*+" % (",".join(columns).encode(), _TABLES[columns][1])
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
         return re.fullmatch(whole_table, contents) is not None
 

@@ -1,6 +1,7 @@
 """The training loop: epochs, validation and checkpoints."""
 
 import dataclasses
+import itertools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ from tqdm import tqdm
 
 from composite_jax.answers.any_pose import Weights
 from composite_jax.data.dataset import Split
-from composite_jax.errors import TrainingError
+from composite_jax.errors import InputError, TrainingError
 from composite_jax.evaluation.evaluator import Evaluator
 from composite_jax.log import logger
 from composite_jax.models.composite import BRANCHES
@@ -23,6 +24,7 @@ from composite_jax.runs.writer import RunWriter
 from composite_jax.training.batches import epoch_batches
 from composite_jax.training.calibration import unfitted_any_pose
 from composite_jax.training.frozen import embedded
+from composite_jax.training.length import decided_length
 from composite_jax.training.step import TrainState, TrainStep
 from composite_jax.training.stepper import Stepper
 from composite_jax.training.stopping import deferred_signals, stop
@@ -50,28 +52,38 @@ class Loop:
     def run(self, writer: RunWriter, start_from: Callable[[Variables], Variables]) -> None:
         """Trains from the latest checkpoint to the last step. `start_from` may change a new run's first variables."""
         saved = writer.open() or cluster.from_leader(lambda: self._first_contents(start_from))
-        step, total = saved["step"], self._settings.epochs * self._steps_per_epoch
+        state, history, step = self._restored(saved), saved.get("epoch", {}), saved["step"]
+        total = self._last_step(state)
         parameters = sum(leaf.size for leaf in jax.tree.leaves(saved["variables"]["params"]))
+        length = f"of {total:,}" if total else "of as many as it takes"
         logger.info(
             f"Training {parameters:,} parameters for {self._step.network.task.name} on {len(self._shapes):,} shapes "
-            f"and validating on {len(self._validation):,}, in {writer.workdir}: step {step:,} of {total:,} on "
+            f"and validating on {len(self._validation):,}, in {writer.workdir}: step {step:,} {length} on "
             f"{jax.device_count()} x {jax.default_backend()}."
         )
+        if total and step > total:
+            done = step // self._steps_per_epoch
+            raise InputError(f"{writer.workdir} has trained for {done} epochs. Ask for more, or use a new --workdir.")
         if step == total:
             return
         module = self._step.network.module
         if module.frozen and module.heads_read_embeddings and self._step.augmentation.changes_nothing:
             self._switch_to_embeddings(saved["variables"])
-        state, history = self._restored(saved), saved.get("epoch", {})
         del saved
         silent = not cluster.is_leader()
         progress = tqdm(desc="Training", total=total, initial=step, unit="step", smoothing=0.1, disable=silent)
         with progress, deferred_signals() as signals:
-            for epoch in range(step // self._steps_per_epoch, self._settings.epochs):
+            for epoch in itertools.count(step // self._steps_per_epoch):
                 state, history = self._epoch(state, epoch, history, writer, progress, signals), {}
+                progress.total = self._last_step(state)
+                if progress.total == (epoch + 1) * self._steps_per_epoch:
+                    break
             writer.flush()
         if signal := cluster.largest(max(signals, default=0))[0]:
-            stop(signal, total)
+            stop(signal, int(state.step))
+
+    def _last_step(self, state: TrainState) -> int | None:
+        return self._settings.epochs * self._steps_per_epoch or decided_length(state.optimizer)
 
     def _epoch(
         self, state: TrainState, epoch: int, history: History, writer: RunWriter, progress: tqdm, signals: list[int]
@@ -95,7 +107,10 @@ class Loop:
                     progress.set_postfix(epoch=epoch + 1, loss=record["loss"], validation=score)
                     (signal,) = cluster.largest(max(signals, default=0))
                 contents |= {} if ends_epoch else {"epoch": history}
-                writer.save(step, contents, record, score, now=bool(signal or overdue))
+                # An open length ends with its best weights. An earlier epoch would win only by chance.
+                writer.save(
+                    step, contents, record, score if self._settings.epochs else None, now=bool(signal or overdue)
+                )
                 if signal:
                     progress.close()
                     stop(signal, step)
@@ -112,7 +127,7 @@ class Loop:
         heads = HeadsOnly(network.module, network.task, network.points)
         self._stepper = self._new_stepper(dataclasses.replace(self._step, network=heads, augments=False))
         self._evaluator = Evaluator(heads, self._step.augmentation.up_axis)
-        self._any_pose = self._any_pose._replace(scorer=None)
+        self._any_pose = self._any_pose.searching(scorer=None)
 
     def _batches(self, epoch: int) -> np.ndarray:
         batch_size, balance = self._settings.batch_size, self._settings.balance

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +13,17 @@ from ml_collections import ConfigDict
 
 from composite_jax.config import chosen_settings, flatten, make_config
 from composite_jax.data.dataset import Dataset, Role
+from composite_jax.data.fingerprint import FINGERPRINT
 from composite_jax.data.info import DataInfo
 from composite_jax.data.loading import DataRequest, load_dataset
-from composite_jax.data.memory import recall_roles
+from composite_jax.data.memory import StoredMemory, earlier_roles, recall_roles, remember
+from composite_jax.data.resolution import FEWEST, needed_points
 from composite_jax.data.splits import Shares, make_roles, report_copies
 from composite_jax.errors import InputError
+from composite_jax.log import logger
 from composite_jax.parallel import cluster
 from composite_jax.runs.reader import read_memory, read_record_if_any
+from composite_jax.runs.recall import OwnData
 from composite_jax.runs.record import RunRecord
 from composite_jax.runs.resuming import another_run, resumed_settings
 from composite_jax.runs.writer import check_workdir
@@ -32,6 +37,7 @@ class Plan(NamedTuple):
         chosen: those of them that the user set.
         info: what the run knows of its data.
         roles: the `Role` of each of the data set's shapes.
+        memory: what the run will remember of them.
         resumes: whether the run exists already.
     """
 
@@ -40,6 +46,7 @@ class Plan(NamedTuple):
     info: DataInfo
     dataset: Dataset
     roles: np.ndarray
+    memory: StoredMemory
     resumes: bool
 
     def record(self) -> RunRecord:
@@ -58,17 +65,55 @@ def make_plan(config: ConfigDict, workdir: str) -> Plan:
     if earlier:
         info = DataInfo(**earlier.data)
         dataset = _load_everywhere(request.as_in(info))
-        roles = cluster.from_leader(lambda: recall_roles(dataset, info.digest, read_memory(workdir), shares))
+        stored = _shared_memory(lambda: read_memory(workdir))
+        roles = recall_roles(dataset, info.digest, stored, shares)
         if roles is None:
             raise another_run(workdir, f"the shapes at data.path={request.path!r} are not the ones it began with")
         info = dataclasses.replace(info, digest=dataset.info.digest)  # Earlier formats had another kind.
+        memory = stored or remember(dataset, roles)._asdict()
     else:
-        dataset = _load_everywhere(request)
-        roles = make_roles(dataset, shares)
+        dataset, inherited = _load_everywhere(request), _inherited_memory(config.train.start_from)
+        roles = make_roles(dataset, shares, earlier_roles(dataset, inherited) if inherited else None)
+        if not config.data.points:
+            points = needed_points(dataset.select(roles == Role.TRAIN))
+            config = make_config(flatten(config) | {"data.points": points})
+            if points > FEWEST:
+                logger.info(f"The segments are fine, so the network will see {points:,} points of each shape.")
+                denser = dataclasses.replace(request.preprocessor, count=max(2 * points, config.data.kept_points))
+                dataset = _load_everywhere(request._replace(preprocessor=denser))
+                roles = make_roles(dataset, shares, earlier_roles(dataset, inherited) if inherited else None)
         _check_new_run(workdir, request.path, dataset, roles)
         info = dataclasses.replace(dataset.info, scalar_scales=dataset.select(roles == Role.TRAIN).scalar_scales())
+        memory = remember(dataset, roles, inherited)._asdict()
     report_copies(dataset, roles)
-    return Plan(config, chosen, info, dataset, roles, earlier is not None)
+    return Plan(config, chosen, info, dataset, roles, memory, earlier is not None)
+
+
+def _inherited_memory(workdir: str) -> StoredMemory | None:
+    """Returns that of the run to start from, if there is one."""
+    if not workdir:
+        return None
+
+    def read() -> StoredMemory | None:
+        record = read_record_if_any(workdir)
+        if record is None:
+            raise InputError(f"There is no run in {workdir} to start from.")
+        return OwnData.of_run(workdir, make_config(record.settings).data, DataInfo(**record.data)).memory()
+
+    if (memory := _shared_memory(read)) is None:
+        logger.warning(f"{workdir} does not remember its training shapes, so some may be among the new test shapes.")
+    return memory
+
+
+def _shared_memory(read: Callable[[], StoredMemory | None]) -> StoredMemory | None:
+    """Reads on the leader. Records cannot travel between processes, so the fingerprints go as bytes."""
+
+    def packed() -> StoredMemory | None:
+        memory = read()
+        return memory and memory | {"fingerprints": memory["fingerprints"].view(np.uint8)}
+
+    memory = cluster.from_leader(packed)
+    return memory and memory | {"fingerprints": memory["fingerprints"].view(FINGERPRINT)}
 
 
 def _earlier_record(workdir: str) -> RunRecord | None:

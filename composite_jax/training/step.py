@@ -39,7 +39,7 @@ class TrainStep:
     """
 
     network: Network
-    optimizer: optax.GradientTransformation
+    optimizer: optax.GradientTransformationExtraArgs
     augmentation: Augmentation
     loss_settings: Any
     parts: int = 1
@@ -59,7 +59,8 @@ class TrainStep:
         with jax.default_matmul_precision(_PRECISIONS[self.precision]):
             differentiate = self._gradients if self.parts == 1 else self._accumulated
             gradients, variables, scores = differentiate(state.variables, batch, model_key)
-        updates, optimizer = self.optimizer.update(gradients, state.optimizer, variables["params"])
+        error = 1 - scores["accuracy"]
+        updates, optimizer = self.optimizer.update(gradients, state.optimizer, variables["params"], error=error)
         variables = variables | {"params": optax.apply_updates(variables["params"], updates)}
         return TrainState(state.step + 1, variables, optimizer), scores
 

@@ -1,4 +1,3 @@
-import csv
 import json
 import re
 
@@ -9,13 +8,8 @@ import pytest
 import composite_jax as cj
 from composite_jax.cli.outputs import path_cell, text_cell
 from composite_jax.inference.export import export
-from composite_jax.main import main
 from tests.data import writers as w
-from tests.support import CLASSES, TINY, blob, command, python, rotation, tiny_config, write_pack
-
-
-def table(text):
-    return list(csv.DictReader(text.splitlines()))
+from tests.support import CLASSES, TINY, blob, command, python, table, tiny_config, write_pack
 
 
 @pytest.fixture
@@ -97,45 +91,12 @@ def test_the_report_is_self_contained_and_escapes_names(tmp_path):
     pack = write_pack(tmp_path / "pack", classes=dict.fromkeys(["<script>", "a&b", "$x^$"], (1, 1, 1)))
     page = (cj.train(tiny_config(pack), tmp_path / "run", TINY).workdir / "report.html").read_text()
     assert "&lt;script&gt;" in page and "<script" not in page and "taken for" in page
+    assert page.index("&plusmn;") < page.index("<h2>")
     assert {source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:"}
 
 
-def test_duplicates_are_same_rescaled_or_mirrored(tmp_path, capsys):
-    chiral = w.VERTICES + np.outer(w.VERTICES[:, 2] * w.VERTICES[:, 0], [0, 0, 0.4])
-    spiked = np.r_[chiral, [[0, 3, 0], [0, 4.5, 0], [0, 3, 1.5]]]
-    shapes = {
-        "part.off": w.off(chiral, w.TRIANGLES),
-        "posed.stl": w.stl(chiral @ rotation(0).T + 9),
-        "inches.obj": w.obj(chiral @ rotation(1).T / 25.4, w.TRIANGLES),
-        "mirror.off": w.off(chiral * [-1, 1, 1], w.TRIANGLES),
-        "with_fin.off": w.off(spiked, [*w.TRIANGLES, [12, 13, 14]]),
-        "symmetric.off": w.off(),
-        "symmetric_mirror.off": w.off(w.VERTICES * [-1, 1, 1] @ rotation(2).T),
-    }
-    # With more shapes than are compared with each, the descriptors have to find the pairs.
-    shapes |= {f"other_{n}.off": w.off(w.VERTICES * [1, 1.3 + 0.4 * (n % 4), 1.5 + n // 4]) for n in range(16)}
-    for name, contents in shapes.items():
-        w.write(tmp_path / name, contents)
-    assert main(["duplicates", str(tmp_path)]) == 0
-    rows = table(capsys.readouterr().out.replace(f"{tmp_path}/", ""))
-    assert {(row["file_a"], row["file_b"]): row["verdict"] for row in rows} == {
-        ("part.off", "posed.stl"): "same",
-        ("inches.obj", "part.off"): "rescaled",
-        ("inches.obj", "posed.stl"): "rescaled",
-        ("inches.obj", "mirror.off"): "mirrored",
-        ("mirror.off", "part.off"): "mirrored",
-        ("mirror.off", "posed.stl"): "mirrored",
-        ("symmetric.off", "symmetric_mirror.off"): "same",
-    }
-
-
-@pytest.mark.slow
-def test_duplicates_pairs_all_the_reference_meshes(reference, model, capsys):
-    ordinary = [
-        file for file in (reference / "inputs/ordinary").iterdir() if file.name.lower().startswith(("off", "stl"))
-    ]
-    command("duplicates", *ordinary, reference / "inputs/different", model=model)
-    rows = table(capsys.readouterr().out)
-    assert len(rows) == len(ordinary) * (len(ordinary) + 1) // 2
-    assert all((row["verdict"] == "mirrored") == row["file_b"].endswith("mirrored.stl") for row in rows)
-    assert not any("without_post" in row["file_b"] for row in rows)
+def test_top_gives_runners_up(model, folder, capsys):
+    assert command("predict", folder / "rod.xyz", "--top=2", model=model) == 0
+    rows, chances = table(capsys.readouterr().out), model.predict(folder / "rod.xyz")[0]
+    assert [row["label"] for row in rows] == [model.class_names[n] for n in np.argsort(-chances)[:2]]
+    assert command("predict", folder / "rod.xyz", "--top=0", model=model) == 1

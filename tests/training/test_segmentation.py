@@ -42,11 +42,8 @@ def test_logits_come_back_in_the_order_of_the_input():
     assert np.abs(logits(points[:, order]) - logits(points)).max() > 1e-4
 
 
-FLIPS = pytest.mark.xfail(strict=True, reason="after a few dozen shapes, the pose scorer turns upright ones over")
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize("shapes", [pytest.param(36, marks=FLIPS), 180])
+@pytest.mark.parametrize("shapes", [36, 180])
 def test_a_run_labels_every_input_point_with_the_users_labels(tmp_path, shapes):
     sizes = ("train", shapes), ("test", shapes // 3)
     pack = write_pack(tmp_path / "pack", sizes=sizes, parts=lambda points, _: np.where(points[..., 2] > 0, 700, 3))

@@ -5,8 +5,9 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -78,6 +79,12 @@ def read_rows(path: str | os.PathLike) -> Shape:
             logger.debug("Reading %s failed.", path, exc_info=True)
             raise _refusal(error, path) from error
     return shape
+
+
+def each_shape(things: Any) -> Iterable[Any]:
+    """Returns what `as_shape` takes, from one such thing, a list of them, or an array with a leading axis."""
+    is_one = isinstance(things, str | bytes) or not isinstance(things, Iterable) or getattr(things, "ndim", 3) < 3
+    return [things] if is_one else things
 
 
 def as_shape(thing: object) -> Shape:

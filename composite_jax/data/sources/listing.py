@@ -25,7 +25,7 @@ _NO_SHAPE_SUFFIXES = frozenset(
     """.split()  # noqa: SIM905
 ).union(LABEL_SUFFIXES, WORKBOOK_SUFFIXES)
 _PROSE_NAME = re.compile(r"(read_?me.*|licen[cs]es?|copying|notes?|changelog|requirements|makefile)(\.txt)?", re.I)
-_CACHE_ENTRIES = ("prepared", "downloads", "compiled", "buckets", "outputs")
+_CACHE_ENTRIES = ("prepared", "downloads", "compiled", "buckets", "outputs", "libraries")
 
 
 class Listing(NamedTuple):

@@ -50,6 +50,15 @@ BACKBONES: dict[str, Callable[..., nn.Module]] = {
     "ri_small": partial(
         RIBaseline, widths=(64, 128, 256), strides=(4, 8, 32), neighbours=(16, 12, 12), lift=(32,), rich=True
     ),
+    # Its last level relates places all over the shape to each other, which needs no centroid.
+    "ri_far": partial(
+        RIBaseline,
+        widths=(64, 128, 192, 256),
+        strides=(4, 8, 20, 40),
+        neighbours=(12, 10, 10, 24),
+        lift=(32,),
+        rich=True,
+    ),
     "se3": SE3Net,
     "se3_segmenter": partial(
         SE3Net,

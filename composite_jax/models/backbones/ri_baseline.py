@@ -26,7 +26,8 @@ class RIBaseline(nn.Module):
 
     @nn.nowrap
     def searches(self, count: int) -> list[Search]:
-        return level_searches(count, self.strides, self.neighbours)
+        *earlier, last = level_searches(count, self.strides, self.neighbours)
+        return [*earlier, last._replace(k=min(last.k, last.among)) if self.rich else last]
 
     @nn.compact
     def __call__(self, clouds: Clouds, train: bool) -> Encoding:

@@ -1,0 +1,40 @@
+import jax
+import numpy as np
+import pytest
+import trimesh
+
+import composite_jax as cj
+from composite_jax.answers.novelty import hidden_shares
+from composite_jax.data.preprocess import Preprocessor
+from composite_jax.inference.export import export
+from tests.support import CLASSES, ROOT, TINY, blob, command, rotation, table
+
+FAMILIAR = np.stack([blob([3, row], 96, list(CLASSES.values())[row % 3]) for row in range(60)])
+STRANGE = np.stack([trimesh.sample.sample_surface(trimesh.creation.torus(1, 0.1), 96, seed=n)[0] for n in range(20)])
+
+
+def test_rings_are_unknown_in_any_pose_and_familiar_shapes_mostly_are_not(model):
+    assert (model.novelty(FAMILIAR) > 1).mean() < 0.15 and (model.novelty(STRANGE) > 1).mean() > 0.8
+    np.testing.assert_allclose(model.novelty(FAMILIAR[:6] @ rotation(0)), model.novelty(FAMILIAR[:6]), rtol=0.02)
+
+
+def test_predict_and_the_export_say_so_too(model, tmp_path, capsys):
+    clouds = np.float32([FAMILIAR[model.novelty(FAMILIAR).argmin()], STRANGE[model.novelty(STRANGE).argmax()]])
+    for number, cloud in enumerate(clouds):
+        np.save(tmp_path / str(number), cloud)
+    command("predict", tmp_path, model=model)
+    assert ["unknown" in row["note"] for row in table(capsys.readouterr().out)] == [False, True]
+    export(model, tmp_path / "model", novelty=True)
+    _, novelty = jax.export.deserialize(bytearray((tmp_path / "model").read_bytes())).call(clouds)
+    np.testing.assert_allclose(novelty, model.novelty(clouds), rtol=0.02)
+
+
+def test_one_side_of_a_shape_hides_nothing():
+    whole = blob(0, 4000).astype(float)
+    whole, side = (Preprocessor(512)(cj.Shape(points)).values for points in (whole, whole[whole[:, 2] > 0.1]))
+    assert hidden_shares(*side[:2])[0] < 0.1 and hidden_shares(*whole[:2])[0] > 0.4
+
+
+def test_an_older_run_says_how_to_gain_it():
+    with pytest.raises(cj.InputError, match="Repeat its train command"):
+        cj.load(ROOT / "tests/runs/format2_classifier", TINY).novelty(FAMILIAR)
