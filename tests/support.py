@@ -17,11 +17,13 @@ import pytest
 
 import composite_jax as cj
 from composite_jax import models, recipes
+from composite_jax.answers.sizes import Sizes
 from composite_jax.config import make_config
 from composite_jax.data.dataset import Role
 from composite_jax.data.loading import DataRequest, load_dataset
 from composite_jax.data.preprocess import Preprocessor
 from composite_jax.data.splits import Shares, make_roles
+from composite_jax.inference.predictor import Predictor
 from composite_jax.kernels.choice import OLDEST_JAX
 from composite_jax.main import main
 from composite_jax.runs.checkpoints import Checkpoints
@@ -101,6 +103,12 @@ def command(*arguments, model=None):
     """The command line's exit status, in this process. A `model` with its own backbones stands in for --workdir."""
     with mock.patch.object(cj, "load", lambda _: model) if model else contextlib.nullcontext():
         return main([*map(str, arguments), *["--workdir=run"] * bool(model)])
+
+
+def by_form_alone(model):
+    """The model as if it had been trained with `model.use_size` off."""
+    head = model.weights.any_pose._replace(sizes=Sizes.unused(len(model.class_names)))
+    return Predictor(model.network, model.weights._replace(any_pose=head), model.info)
 
 
 def table(text):

@@ -1,6 +1,9 @@
 """Random changes to one training cloud, on the device."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -34,12 +37,20 @@ class Augmentation:
         return all(getattr(self, name) == value for name, value in NO_AUGMENTATION.items())
 
     def batch(self, keys: Array, clouds: PointValues, count: int) -> PointValues:
-        """Damages some of a batch's clouds, changes them all, and keeps `count` rows. `keys` has one for each."""
-        change = jax.vmap(lambda key, cloud: self(key, cloud, count))
+        """Damages some clouds, changes them all, and keeps `count` rows. `keys` is `[B]`, or `[S, B]` for S batches.
+
+        Several batches are sampled together, which costs an accelerator no more launches than one. They are damaged
+        in turn, which bounds the memory.
+        """
+        change: Callable = functools.partial(on_each_device, jax.vmap(lambda key, cloud: self(key, cloud, count)))
+        damage: Callable = functools.partial(map_clouds, self.damaged)
+        renew: Callable = functools.partial(map_clouds, _with_new_normals)
+        if clouds.points.ndim == 4:
+            change, damage, renew = jax.vmap(change), _in_turn(damage), _in_turn(renew)
         if not self.damage:
-            return on_each_device(change, keys, clouds)
-        scans = map_clouds(self.damaged, keys, clouds)
-        return map_clouds(_with_new_normals, Scan(on_each_device(change, keys, scans.cloud), scans.distinct))
+            return change(keys, clouds)
+        scans = damage(keys, clouds)
+        return renew(Scan(change(keys, scans.cloud), scans.distinct))
 
     def damaged(self, key: Array, cloud: PointValues) -> Scan:
         """Returns a scan of the cloud with the probability `damage`, and else the cloud itself with `distinct` 0."""
@@ -78,6 +89,10 @@ class Augmentation:
             rows = jnp.where(uniform(0, 1, total) < uniform(0, self.dropout), start, rows)
         rows = rows[geometry.farthest_point_sample(points[rows], count, start, self.implementation)]
         return jax.tree.map(lambda values: geometry.gather(values, rows), changed)
+
+
+def _in_turn(fn: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *batches: lax.map(lambda batch: fn(*batch), batches)
 
 
 def _with_new_normals(scanned: Scan) -> PointValues:

@@ -13,7 +13,7 @@ from numpy.random import Generator
 from composite_jax.errors import choose
 
 ADDED = -1
-_MIRROR_RADIUS = 100  # Of hidden-point removal, in distances to the farthest point. A smaller one hides more.
+_MIRROR_RADIUS = 100  # Of hidden-point removal. A larger one lets points of the far side through.
 _BENCHMARK_POINTS = 1024  # Counts of points are given for a cloud of this size, and scale with it.
 
 
@@ -72,8 +72,7 @@ def _one_side(rng: Generator, cloud: Damaged) -> Damaged:
     eye = 3 * _directions(rng, 1)[0]
     eye[2] = abs(eye[2])
     offsets = cloud.points - eye
-    distances = np.linalg.norm(offsets, axis=1, keepdims=True)
-    flipped = offsets * (2 * _MIRROR_RADIUS * distances.max() / distances - 1)
+    flipped = offsets * (2 * _MIRROR_RADIUS / np.linalg.norm(offsets, axis=1, keepdims=True) - 1)
     corners = ConvexHull(np.concatenate([flipped, np.zeros((1, 3))]), qhull_options="QJ").vertices
     return cloud.keeping(corners[corners < len(offsets)])
 

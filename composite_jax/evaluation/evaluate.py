@@ -13,11 +13,11 @@ from composite_jax.data.memory import remember
 from composite_jax.errors import InputError
 from composite_jax.evaluation.damage import damage_names
 from composite_jax.evaluation.evaluator import Evaluator, rotation_names
+from composite_jax.evaluation.recall import OwnData
 from composite_jax.evaluation.results import Results, copies_note, score_damage, score_test
 from composite_jax.inference.trained import open_run
 from composite_jax.log import logger
 from composite_jax.models.build import OwnBackbones, build_network
-from composite_jax.runs.recall import OwnData
 
 
 def evaluate(

@@ -48,6 +48,11 @@ def _sample(points: Array, count: int, start: Array, implementation: str) -> Arr
         # Two plain reductions vectorise on a CPU, where `argmax` is five times slower.
         return jnp.where(values == values.max(), jnp.arange(values.size, dtype=jnp.int32), values.size - 1).min()
 
+    def by_groups(gaps: Array) -> Array:
+        groups = gaps.reshape(-1, _GROUP)
+        group = first_largest(lax.optimization_barrier(groups.max(1)))
+        return group * _GROUP + first_largest(_at(groups, group))
+
     def pick(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
         gaps, last = state
         picked = lax.optimization_barrier([_at(axis, last) for axis in axes])
@@ -55,12 +60,14 @@ def _sample(points: Array, count: int, start: Array, implementation: str) -> Arr
         squared = jnp.abs(sum((axis - at) ** 2 for axis, at in zip(axes, picked, strict=True))).view(jnp.int32)
         # The barriers stop XLA from computing the gaps twice, with different rounding.
         gaps = lax.optimization_barrier(jnp.where(rows == last, -1, jnp.minimum(gaps, squared)))
-        groups = gaps.reshape(-1, _GROUP)
-        group = first_largest(lax.optimization_barrier(groups.max(1)))
-        return (gaps, group * _GROUP + first_largest(_at(groups, group))), last
+        return (gaps, lax.platform_dependent(gaps, cpu=by_groups, default=_in_one_launch)), last
 
     unpicked = jnp.where(rows < total, jnp.iinfo(jnp.int32).max, -1).astype(jnp.int32)
     return lax.scan(pick, (unpicked, start), length=count)[1]
+
+
+def _in_one_launch(gaps: Array) -> Array:
+    return lax.argmax(gaps, 0, jnp.int32)
 
 
 def _at(values: Array, index: Array) -> Array:

@@ -33,11 +33,13 @@ def match(first: Solid, second: Solid, tolerance: float) -> Match | None:
         if (pose := next(filter(None, poses), None)) is None:
             continue
         scale = float(np.linalg.norm(pose.matrix[0]) / true_size)
+        distance = pair.distance(pose)
         if abs(np.log(scale)) < _ROUGH + 2 * pair.least:
             rigid = pair.fitted(Pose(pose.matrix / scale, pose.shift), scales=False)
             if pair.worst(rigid) is None:
-                pose, scale = rigid, 1.0
-        distance = second.gaps(pose.apply(first.spread_probes(_FITTED_PROBES).points)).lengths.mean()
+                distance, scale = pair.distance(rigid), 1.0
+            elif abs(np.log(scale)) < second.facets.max() and distance > pair.least:
+                return None  # So slight a scaling hides in the facets. It is likelier that one measure differs.
         return Match(float(distance / np.linalg.norm(second.spreads)), scale, sign < 0)
     return None
 
@@ -86,6 +88,9 @@ class _Pair:
             if max(slack, 10 * np.abs(pose.apply(points[:8]) - before.apply(points[:8])).max()) < self.least:
                 break
         return pose
+
+    def distance(self, pose: Pose) -> float:
+        return float(self.second.gaps(pose.apply(self._probes.points)).lengths.mean())
 
     def worst(self, pose: Pose) -> tuple[int, np.ndarray] | None:
         """Returns which mesh strays too far from the other, and its point that does so most; or None."""

@@ -62,7 +62,8 @@ class Query:
     def _rough(self, part: Surface, scale: float) -> tuple[Pose, float]:
         poses = propose(self.shape, part, scale, QUICK)
         for count, steps, kept in ((40, 2, 2), (128, 3, 1)):
-            fit = settle(poses, self._probes[:count], part.gaps, steps, 0.004 * scale, self._any_size)
+            # A poor pose would gain by shrinking, so the size is freed only once the pose is about right.
+            fit = settle(poses, self._probes[:count], part.gaps, steps, 0.004 * scale, self._any_size and kept == 1)
             poses = fit.poses.at(np.argsort(costs := self._gaps(fit))[:kept])
         return poses, float(costs.min()) + _LACK_WEIGHT * self._lack(part, poses.at(0))
 

@@ -38,7 +38,8 @@ class Inference:
         blocks = zip(itertools.cycle(copies), _in_blocks(examples, self._block))
         # The very first block goes alone, or every thread would compile the same function.
         alone = map(run, itertools.islice(blocks, 0 if self._compiled else 1))
-        for results in itertools.chain(alone, in_threads(run, blocks)):
+        # Two blocks keep an accelerator busy, and more would only fill its memory.
+        for results in itertools.chain(alone, in_threads(run, blocks, 0 if self._on_cpu else 2 * len(copies))):
             self._compiled = True
             yield from results
 

@@ -10,9 +10,12 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def in_threads(fn: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Yields `map(fn, items)` from all cores, reading only a little ahead. XLA and NumPy release the global lock."""
-    workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def in_threads(fn: Callable[[T], R], items: Iterable[T], workers: int = 0) -> Iterator[R]:
+    """Yields `map(fn, items)` from `workers` or all cores, reading only a little ahead.
+
+    XLA and NumPy release the global lock.
+    """
+    workers = workers or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
     with ThreadPoolExecutor(workers) as pool:
         pending: collections.deque[Future[R]] = collections.deque()
         for item in items:

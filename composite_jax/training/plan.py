@@ -20,10 +20,10 @@ from composite_jax.data.memory import StoredMemory, earlier_roles, recall_roles,
 from composite_jax.data.resolution import FEWEST, needed_points
 from composite_jax.data.splits import Shares, make_roles, report_copies
 from composite_jax.errors import InputError
+from composite_jax.evaluation.recall import OwnData
 from composite_jax.log import logger
 from composite_jax.parallel import cluster
 from composite_jax.runs.reader import read_memory, read_record_if_any
-from composite_jax.runs.recall import OwnData
 from composite_jax.runs.record import RunRecord
 from composite_jax.runs.resuming import another_run, resumed_settings
 from composite_jax.runs.writer import check_workdir

@@ -17,7 +17,7 @@ from composite_jax.data.dataset import Split
 from composite_jax.data.example import PointValues
 from composite_jax.geometry.rotations import CUBE_TURNS
 
-_BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _MOST_SHAPES = 32, 20, 300, 8000, 20_000
+_BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _MOST_SHAPES = 32, 20, 120, 8000, 20_000
 _RATE, _DECAY = 4e-3, 0.1
 # The frame of each pose that a shape is shown in: the three candidates, its own first, and a random one.
 _FRAMES = np.array([0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 3])
@@ -33,7 +33,7 @@ def train_scorer(shapes: Split, augmentation: Augmentation, classes: int, seed: 
     data = PointValues(*(values[shapes.rows, : views.VIEW_POINTS] for values in (stored.points, stored.normals)))
     steps = int(np.clip(_EPOCHS * len(shapes) // _BATCH, _FEWEST_STEPS, _MOST_STEPS))
     optimizer = optax.adamw(optax.warmup_cosine_decay_schedule(0, _RATE, steps // 20, steps), weight_decay=_DECAY)
-    augmentation = dataclasses.replace(augmentation, shift=0.0)
+    augmentation, few = dataclasses.replace(augmentation, shift=0.0), steps == _FEWEST_STEPS
 
     @jax.jit
     def fit(scorer: Any, data: PointValues, labels: Array, key: Array) -> Any:
@@ -41,7 +41,7 @@ def train_scorer(shapes: Split, augmentation: Augmentation, classes: int, seed: 
             keys = jax.random.split(key, _BATCH + 1)
             rows = jax.random.randint(keys[0], (_BATCH,), 0, len(labels))
             clouds = PointValues(data.points[rows], data.normals[rows])
-            pictures = jax.vmap(lambda key, cloud: _pictures(key, cloud, augmentation))(keys[1:], clouds)
+            pictures = jax.vmap(lambda key, cloud: _pictures(key, cloud, augmentation, few))(keys[1:], clouds)
             gradients = jax.grad(lambda v: scorer_loss(PoseScorer(classes).apply(v, pictures), labels[rows]))(state[0])  # type: ignore[arg-type]
             updates, moments = optimizer.update(gradients, state[1], state[0])
             return (optax.apply_updates(state[0], updates), moments), None
@@ -51,11 +51,14 @@ def train_scorer(shapes: Split, augmentation: Augmentation, classes: int, seed: 
     return jax.device_get(fit(new_scorer(classes, seed), data, shapes.categories, jax.random.key(seed)))
 
 
-def _pictures(key: Array, cloud: PointValues, augmentation: Augmentation) -> Array:
+def _pictures(key: Array, cloud: PointValues, augmentation: Augmentation, few: bool) -> Array:
     """Returns views `[K, VIEW_SIZE]` of one cloud: in a pose of training, then in others that a search meets."""
     augment_key, frame_key, turn_key = jax.random.split(key, 3)
     if augmentation.damage:
         cloud = augmentation.damaged(augment_key, cloud).cloud
+    if few:  # Or the scorer would know each shape by where its points happen to lie, and doubt every new one.
+        rows = jax.random.choice(jax.random.fold_in(frame_key, 1), len(cloud.points), cloud.points.shape[:1])
+        cloud = jax.tree.map(lambda values: values[rows], cloud)
     cloud = augmentation(augment_key, cloud)
     found = views.candidate_frames(cloud.points, cloud.normals)
     frames = jnp.concatenate([found, geometry.random_rotation(frame_key, (1,))])

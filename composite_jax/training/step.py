@@ -35,7 +35,7 @@ class TrainStep:
     Attributes:
         parts: into how many a batch is split, to go through the network one after another.
         precision: a key of `_PRECISIONS`.
-        augments: whether batches hold clouds to augment, and not embeddings.
+        augments: whether batches hold clouds that are still to be augmented.
     """
 
     network: Network
@@ -52,11 +52,10 @@ class TrainStep:
 
     def __call__(self, state: TrainState, batch: Example, key: Array) -> tuple[TrainState, Scores]:
         """Returns the next state, and the loss, the joint head's accuracy and the model's diagnostics."""
-        augment_key, model_key = jax.random.split(jax.random.fold_in(key, state.step))
         if self.augments:
-            keys = jax.random.split(augment_key, batch.size)
-            batch = batch._replace(per_point=self.augmentation.batch(keys, batch.per_point, self.network.points))
-        with jax.default_matmul_precision(_PRECISIONS[self.precision]):
+            batch = self._augmented(batch, self._cloud_keys(key, state.step, batch.size))
+        model_key = jax.random.split(jax.random.fold_in(key, state.step))[1]
+        with jax.default_matmul_precision(_PRECISIONS[self.precision] or jax.config.jax_default_matmul_precision):
             differentiate = self._gradients if self.parts == 1 else self._accumulated
             gradients, variables, scores = differentiate(state.variables, batch, model_key)
         error = 1 - scores["accuracy"]
@@ -64,8 +63,17 @@ class TrainStep:
         variables = variables | {"params": optax.apply_updates(variables["params"], updates)}
         return TrainState(state.step + 1, variables, optimizer), scores
 
-    def repeat(self, state: TrainState, batches: Example, count: Array, key: Array) -> tuple[TrainState, Scores]:
-        """Steps through the first `count` of `batches` `[S, B, ...]`, and returns their scores, `[S]` each."""
+    def repeat(
+        self, state: TrainState, batches: Example, count: Array, key: Array, ahead: bool = False
+    ) -> tuple[TrainState, Scores]:
+        """Steps through the first `count` of `batches` `[S, B, ...]`, and returns their scores, `[S]` each.
+
+        With `ahead`, all batches are augmented before the first step, to the same effect.
+        """
+        if ahead and self.augments:
+            steps, size = batches.per_point.points.shape[:2]
+            keys = jax.vmap(lambda step: self._cloud_keys(key, step, size))(state.step + jnp.arange(steps))
+            return dataclasses.replace(self, augments=False).repeat(state, self._augmented(batches, keys), count, key)
         step = jax.jit(lambda state, index: self(state, batches.at(index), key))
 
         def one(index: Array, carry: tuple[TrainState, Scores]) -> tuple[TrainState, Scores]:
@@ -75,6 +83,12 @@ class TrainStep:
         count = count.astype(jnp.int32)
         blank = {name: jnp.zeros(batches.size) for name in step.eval_shape(state, count)[1]}
         return lax.fori_loop(jnp.int32(0), count, one, (state, blank))
+
+    def _cloud_keys(self, key: Array, step: Array, count: int) -> Array:
+        return jax.random.split(jax.random.split(jax.random.fold_in(key, step))[0], count)
+
+    def _augmented(self, batch: Example, keys: Array) -> Example:
+        return batch._replace(per_point=self.augmentation.batch(keys, batch.per_point, self.network.points))
 
     def _gradients(self, variables: Variables, batch: Example, key: Array) -> tuple[Any, Variables, Scores]:
         """Returns the gradients, the variables with their new running statistics, and the scores."""

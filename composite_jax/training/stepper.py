@@ -1,5 +1,6 @@
 """Running the training step on a device mesh."""
 
+import functools
 import os
 import time
 from collections.abc import Iterator
@@ -53,7 +54,7 @@ class Stepper:
         shardings = jax.tree.map(self._sharding, state)
         everywhere, by_batch = self._split_along(None), self._split_along(1)
         repeat = jax.jit(
-            self.step.repeat,
+            functools.partial(self.step.repeat, ahead=self._mesh.devices.flat[0].platform != "cpu"),
             donate_argnums=0,
             in_shardings=(shardings, by_batch, everywhere, everywhere),
             out_shardings=(shardings, everywhere),
@@ -74,11 +75,14 @@ class Stepper:
             self._compiled = self.compile(state, split.take(0))
             if (needed := bytes_needed(self._compiled)) > (capacity := _bytes_per_device()):
                 raise _does_not_fit(f"needs {needed / 1e9:.1f} GB on a device that has {capacity / 1e9:.1f}")
+        loaded = self._load(split, batches)
         while len(batches):
             now, batches = batches[: self._steps_per_call], batches[self._steps_per_call :]
             started = time.monotonic()
             try:
-                state, scores = self._compiled(state, self._load(split, now), np.int32(len(now)), self._key)
+                state, scores = self._compiled(state, loaded, np.int32(len(now)), self._key)
+                if len(batches):  # While the device works.
+                    loaded = self._load(split, batches)
                 scores = {name: np.asarray(values)[: len(now)] for name, values in scores.items()}
             except jax.errors.JaxRuntimeError as error:
                 if "RESOURCE_EXHAUSTED" not in str(error):
@@ -89,7 +93,7 @@ class Stepper:
             yield state, scores
 
     def _load(self, split: Split, batches: np.ndarray) -> Example:
-        """Each process reads only the rows of its own devices."""
+        """Returns as many of `batches` as one call can take. Each process reads only the rows of its own devices."""
         rows, sharding = split.rows[np.resize(batches, self._call_shape)], self._split_along(1)
 
         def load(values: np.ndarray) -> jax.Array:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import composite_jax as cj
-from composite_jax.data.example import Example
+from composite_jax.data.example import Example, ShapeValues
 from composite_jax.inference.export import export
 from composite_jax.tasks.metrics import calibration_error
 from composite_jax.training.calibration import _threshold
@@ -52,7 +52,8 @@ def test_predict_names_an_unfamiliar_pose_in_its_note(model, tmp_path, caplog, c
 def test_a_shapes_answer_does_not_depend_on_the_poses_in_its_batch(model):
     """An accelerator takes whole batches."""
     clouds = [*UPRIGHT[:3], *TURNED[:3]]
-    examples = [Example(model.info.preprocessor(cj.Shape(cloud.astype(float))).values) for cloud in clouds]
+    prepared = [model.info.preprocessor(cj.Shape(cloud.astype(float))) for cloud in clouds]
+    examples = [Example(one.values, ShapeValues(radius=np.float32(one.placement.radius))) for one in prepared]
     together = jax.jit(model.as_function())(jax.tree.map(lambda *rows: np.stack(rows), *examples))
     assert 0 < together.unfamiliar.sum() < 6
     np.testing.assert_allclose(together.probabilities, model.predict(clouds), atol=1e-4)

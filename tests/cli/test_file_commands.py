@@ -9,7 +9,7 @@ import composite_jax as cj
 from composite_jax.cli.outputs import path_cell, text_cell
 from composite_jax.inference.export import export
 from tests.data import writers as w
-from tests.support import CLASSES, TINY, blob, command, python, table, tiny_config, write_pack
+from tests.support import CLASSES, TINY, blob, by_form_alone, command, python, table, tiny_config, write_pack
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_winding_units_and_format_do_not_change_a_meshes_answer(model, tmp_path)
         w.write(tmp_path / "a.off", w.off(vertices, w.TRIANGLES)),
         w.write(tmp_path / "b.obj", w.obj(vertices * 1e3 + 5e6, flipped)),
     ]
-    first, second = model.predict(files)
+    first, second = by_form_alone(model).predict(files)
     np.testing.assert_allclose(first, second, atol=1e-5)
 
 

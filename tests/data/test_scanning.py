@@ -29,7 +29,9 @@ def scans(cloud, monkeypatch, *kinds):
 def test_one_side_of_a_ball_is_a_cap_above_the_horizon(monkeypatch):
     cloud = sphere(3000)
     caps = [cloud.points[scan.segments] for scan in scans(cloud, monkeypatch, "side")]
-    assert all(0.3 < len(cap) / 512 < 0.7 and np.linalg.norm(cap.mean(0)) > 0.25 for cap in caps)
+    shares = [len(cap) / 512 for cap in caps]  # Half, less what a scanner loses at grazing angles.
+    assert 0.4 < np.median(shares) < 0.5 and max(shares) < 0.6
+    assert min(np.linalg.norm(cap.mean(0)) for cap in caps) > 0.25
     assert min(cap[:, 2].mean() for cap in caps) > -0.1 and np.linalg.norm(cloud.points.mean(0)) < 0.25
 
 

@@ -6,7 +6,7 @@ import trimesh
 
 import composite_jax as cj
 from tests.data import writers as w
-from tests.support import CLASSES, TINY, blob, rotation
+from tests.support import CLASSES, TINY, blob, by_form_alone, rotation
 
 CLOUDS = np.stack([blob(seed, 200, axes) for seed, axes in enumerate(CLASSES.values())])
 
@@ -25,7 +25,8 @@ def test_prediction_agrees_with_evaluation(run, model, pack):
         assert (model.predict(test["points"], head).argmax(1) == test["labels"]).mean() == scores["accuracy"]
 
 
-def test_the_answer_ignores_batch_order_units_and_position(model):
+def test_the_answer_by_form_ignores_batch_order_units_and_position(model):
+    model = by_form_alone(model)
     moved = CLOUDS[1, ::-1].astype(float) * 1000 + [5e5, 5.4e6, 300]
     together = model.predict([blob(9, 70), moved, cj.Shape(CLOUDS[1])])
     np.testing.assert_allclose(together[1:], np.tile(model.predict(CLOUDS[1]), (2, 1)), atol=1e-6)

@@ -47,7 +47,8 @@ def test_the_command_colours_a_dent(tmp_path, capsys):
     written = cj.read_shape(tmp_path / "out.ply")
     np.testing.assert_allclose(written.points, points, atol=0.02)
     np.testing.assert_allclose(written.scalars["deviation"], 0.5 * dent, atol=0.02)
-    assert written.scalars["red"][dent].min() > written.scalars["red"][~dent].max()
+    warmth = written.scalars["red"].astype(int) - written.scalars["blue"]
+    assert warmth[dent].min() > warmth[~dent].max()
 
 
 def test_bad_input_is_named():

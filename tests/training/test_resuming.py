@@ -23,7 +23,7 @@ def earlier(request, monkeypatch):
     if request.param == "format 2":
         description, settings = migrate({"format_version": 2, "data": {"part_offsets": []}}, settings)
         chosen = description["chosen"]
-    monkeypatch.setitem(recipes.SMALL, "train.learning_rate", 0.5)
+    monkeypatch.setitem(recipes.SMALL_FOR_SCANS, "train.learning_rate", 0.5)
     monkeypatch.setitem(config._DEFAULTS["train"], "clip_norm", 7.0)
     return RunRecord(settings, chosen, {"task": "classification"})
 

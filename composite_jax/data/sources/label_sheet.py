@@ -54,7 +54,7 @@ def read_sheet(path: Path, index: FileIndex) -> Sheet | None:
         return None
     header = _header(table, files, index)
     names = table.get(header, [""] * width)
-    if set(CLASS_COLUMNS) <= {name.lower() for name in names}:
+    if set(CLASS_COLUMNS) - {"note"} <= {name.lower() for name in names}:
         raise PredictionsError(f"{path} holds predictions, which are never used as labels. {USING_PREDICTIONS}")
     first = header + 1 if header else next(number for number, row in table.items() if index[row[files]])
     body = {number: row for number, row in table.items() if number >= first and row[files]}
