@@ -17,9 +17,10 @@ _JUST_KNOWN = -0.01
 
 
 class Traits(NamedTuple):
-    """What novelty is judged by: `embedding` `[B, D]`, the network's `doubt` `[B]`, and `hidden` `[B, 2]`."""
+    """What novelty is judged by: `embedding` `[B, D]`, `form` `[B, F]`, `doubt` `[B]` and `hidden` `[B, 2]`."""
 
     embedding: Any
+    form: Any
     doubt: Any
     hidden: Any
 
@@ -29,8 +30,29 @@ def traits(heads: dict[str, Array], embeddings: dict[str, Array], clouds: PointV
     branch = "invariant" if "invariant" in embeddings else "regular"
     surest = jax.nn.log_softmax(heads.get(branch, heads["joint"])).max(-1)
     doubt = -_DOUBT_WEIGHT * surest.reshape(len(surest), -1).mean(1)
-    hidden = None if clouds is None else jax.vmap(hidden_shares)(clouds.points, clouds.normals)
-    return Traits(embeddings[branch], doubt, hidden)
+    if clouds is None:
+        return Traits(embeddings[branch], None, doubt, None)
+    form, hidden = (jax.vmap(measure)(clouds.points, clouds.normals) for measure in (form_histograms, hidden_shares))
+    return Traits(embeddings[branch], form, doubt, hidden)
+
+
+def form_histograms(points: Array, normals: Array) -> Array:
+    """Returns `[F]` that needs no training. An embedding drops what no class depends on, such as a ring's hole."""
+    offsets = points[: 4 * _PROBES] - points[: 4 * _PROBES].mean(0)
+    along = geometry.rotate(offsets, geometry.principal_axes(offsets).T)
+    even = along / jnp.sqrt(jnp.square(along).mean(0) + 1e-5)  # Equally wide in every direction.
+    outward = jnp.abs(dot(geometry.unit(offsets), normals[: 4 * _PROBES]))
+    shares = [
+        _bins(geometry.norm(even) / 3, 10).mean(0),
+        _bins(geometry.norm(even[: _PROBES // 2, None] - even) / 5, 12).mean((0, 1)),
+        (_bins(geometry.norm(offsets), 8)[:, :, None] * _bins(outward, 4)[:, None]).mean(0).ravel() / 4,
+    ]
+    return jnp.sqrt(jnp.concatenate(shares) + 1e-4)
+
+
+def _bins(shares: Array, count: int) -> Array:
+    """Splits each of `shares` `[...]` between its two nearest bins: `[..., count]`."""
+    return jnp.maximum(1 - jnp.abs(jnp.clip(shares, 0, 1)[..., None] * (count - 1) - jnp.arange(count)), 0)
 
 
 def hidden_shares(points: Array, normals: Array) -> Array:
@@ -49,38 +71,43 @@ def hidden_shares(points: Array, normals: Array) -> Array:
 
 
 class Bank(NamedTuple):
-    """Unit vectors `rows` `[K, D]` in float16, and how far from each `[K]` a familiar shape may lie: its `reaches`."""
+    """Vectors `rows` `[K, D + F]` in float16, and how far from each `[K]` a familiar shape may lie: its `reaches`."""
 
     rows: Any
     reaches: Any
 
     def log_distances(self, vectors: Array) -> Array:
         """Returns `[B, K]`, which is 0 at a row's reach."""
-        cosines = jnp.matmul(vectors, self.rows.astype(jnp.float32).T, precision="highest")
-        return jnp.log((jnp.maximum(1 - cosines, 0) + NEAREST) / self.reaches)
+        rows = self.rows.astype(jnp.float32)
+        lengths = jnp.square(vectors).sum(1)[:, None] + jnp.square(rows).sum(1)
+        distances = lengths / 2 - jnp.matmul(vectors, rows.T, precision="highest")
+        return jnp.log((jnp.maximum(distances, 0) + NEAREST) / self.reaches)
 
 
 class Known(NamedTuple):
-    """Training shapes, `whole` and `damaged`, with embeddings taken from their `centre` `[D]`.
+    """Training shapes, `whole` and `damaged`, measured from their mean `embedding` `[D]` and mean `form` `[F]`.
 
-    `detectors` `[2, D + 3]` are linear tests for damage, which excuses a shape if it is near a damaged one.
+    `detectors` `[2, D + F + 3]` are linear tests for damage, which excuses a shape if it is near a damaged one.
     """
 
-    centre: Any
-    whole: Bank
-    damaged: Bank
-    detectors: Any
+    embedding: Any
+    form: Any
+    form_weight: Any
+    whole: Bank = Bank((), ())
+    damaged: Bank = Bank((), ())
+    detectors: Any = ()
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Known":
-        return cls(state["centre"], Bank(**state["whole"]), Bank(**state["damaged"]), state["detectors"])
+        return cls(**state | {name: Bank(**state[name]) for name in ("whole", "damaged")})
 
     def vectors(self, found: Traits) -> Array:
-        offsets = found.embedding - self.centre
-        return offsets / jnp.sqrt(jnp.square(offsets).sum(-1, keepdims=True) + 1e-20)
+        offsets = found.embedding - self.embedding
+        directions = offsets / jnp.sqrt(jnp.square(offsets).sum(-1, keepdims=True) + 1e-20)
+        return jnp.concatenate([directions, self.form_weight * (found.form - self.form)], 1)
 
     def clues(self, found: Traits) -> Array:
-        """Returns the inputs `[B, D + 3]` of the detectors."""
+        """Returns the inputs `[B, D + F + 3]` of the detectors."""
         return jnp.concatenate([self.vectors(found), found.hidden, jnp.ones_like(found.hidden[:, :1])], 1)
 
     def novelty(self, found: Traits) -> Array:

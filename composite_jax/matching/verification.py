@@ -62,14 +62,20 @@ class Query:
     def _rough(self, part: Surface, scale: float) -> tuple[Pose, float]:
         poses = propose(self.shape, part, scale, QUICK)
         for count, steps, kept in ((40, 2, 2), (128, 3, 1)):
-            # A poor pose would gain by shrinking, so the size is freed only once the pose is about right.
-            fit = settle(poses, self._probes[:count], part.gaps, steps, 0.004 * scale, self._any_size and kept == 1)
+            fit = settle(poses, self._probes[:count], part.gaps, steps, 0.004 * scale)
             poses = fit.poses.at(np.argsort(costs := self._gaps(fit))[:kept])
         return poses, float(costs.min()) + _LACK_WEIGHT * self._lack(part, poses.at(0))
 
     def _fine(self, part: Surface, pose: Pose, scale: float) -> Placed:
+        """A view of flat faces fits at any smaller size too, so the guessed size competes with a fitted one."""
+        placed = self._settled(part, pose, scale, scales=False)
+        if not self._any_size:
+            return placed
+        return min(placed, self._settled(part, placed.pose, scale, scales=True), key=lambda one: one.distance)
+
+    def _settled(self, part: Surface, pose: Pose, scale: float, scales: bool) -> Placed:
         for count, steps in ((400, 4), (_PROBES, 2)):
-            fit = settle(pose, self._probes[:count], part.gaps, steps, 0.01 * scale, self._any_size)
+            fit = settle(pose, self._probes[:count], part.gaps, steps, 0.01 * scale, scales)
             pose = fit.poses
         offsets = fit.gaps.offsets[0] / np.linalg.norm(pose.matrix[0, 0])
         offsets *= np.minimum(1, CLOSE / (np.linalg.norm(offsets, axis=1, keepdims=True) + 1e-30))

@@ -39,9 +39,7 @@ class Network:
     def infer(self, variables: Variables, batch: Example, key: Array | None = None) -> Outputs:
         """Returns the outputs. `key` draws frames, where a backbone samples them; without it they never change."""
         keys = {} if key is None else {"frames": key}
-        # An accelerator's default rounds the factors of a product, which would cost the invariance three digits.
-        with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest"):
-            return self.module.apply(variables, **self._inputs(batch), rngs=keys)  # type: ignore[return-value]
+        return self.module.apply(variables, **self._inputs(batch), rngs=keys)  # type: ignore[return-value]
 
     def turned(self, batch: Example, rotations: Array) -> Example:
         """Returns the batch as the network would get it after `rotations` `[B, 3, 3]`."""

@@ -18,6 +18,19 @@ from composite_jax.parallel.threads import in_threads
 _WEIGHTS_IN_CACHE = 50_000_000  # A larger network is better off reading its weights once for several clouds.
 
 
+def in_float32(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns `fn` with exact products, unless the user has chosen a precision.
+
+    An accelerator's default rounds their factors, which would cost the invariance three digits.
+    """
+
+    def exact(*arguments: Any) -> Any:
+        with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest"):
+            return fn(*arguments)
+
+    return exact
+
+
 class Inference:
     """Runs `fn(variables, batch)` over any number of examples, on all local devices, with one compilation each.
 
@@ -28,7 +41,9 @@ class Inference:
     def __init__(self, fn: Callable[[Any, Any], Any]) -> None:
         self._on_cpu = jax.default_backend() == "cpu"
         self._block, self._compiled = 8 if self._on_cpu else 32, False
-        self._fn = jax.jit(functools.partial(_in_pieces, jax.jit(fn)), static_argnums=3)
+        self._fn = jax.jit(
+            functools.partial(_in_pieces, jax.jit(fn if self._on_cpu else in_float32(fn))), static_argnums=3
+        )
 
     def __call__(self, variables: Any, examples: Iterable[Any]) -> Iterator[Any]:
         """Yields the result for each of `examples`, which are trees of NumPy arrays without a batch axis."""

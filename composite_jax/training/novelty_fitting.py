@@ -1,6 +1,5 @@
 """Remembering the training shapes, and how far from them a familiar shape may lie."""
 
-import jax
 import numpy as np
 
 from composite_jax.answers.any_pose import Weights
@@ -11,7 +10,8 @@ from composite_jax.evaluation.evaluator import Evaluator
 from composite_jax.training.scanned import scanned
 
 _MOST_WHOLE, _MOST_DAMAGED, _COPIES = 3000, 1200, 4
-_FALSE_ALARMS, _DAMAGED_FALSE_ALARMS = 0.04, 0.02
+_FALSE_ALARMS, _DAMAGED_FALSE_ALARMS = 0.05, 0.02
+_FORM_TO_EMBEDDING, _FORM_NOISE = 0.7, 1e-4
 _OWN_CLASS = 0.7  # How much a row's reach follows the spread of its own class, rather than that of all.
 _LEANINGS = (0.6, -1.5)  # Added to the log odds of being one-sided, and of other damage, which is harder to tell.
 
@@ -21,30 +21,31 @@ def fit_known(
 ) -> Known:
     """Each training shape is measured against the others, so none is given up. Enough `held` ones set the limit."""
     shapes = _of_every_class(shapes, _MOST_WHOLE)
-    count, labels = len(shapes), shapes.categories
-    sources = np.linspace(0, count, min(_COPIES * count, _MOST_DAMAGED), endpoint=False).astype(int)
-    whole = evaluator.traits(weights, shapes)
-    damaged = evaluator.traits(weights, scanned(shapes.subset(sources), augmentation, seed))
-    known = Known(whole.embedding.mean(0), Bank((), ()), Bank((), ()), ())
-
-    def scores(bank: Bank, found: Traits, own: np.ndarray | bool) -> np.ndarray:
-        distances = np.asarray(bank.log_distances(known.vectors(found)))
-        return np.where(own, np.log(2 / bank.reaches), distances).min(1) + found.doubt
-
-    bank, itself = _bank(known, whole), np.eye(count, dtype=bool)
-    gaps = np.exp(scores(bank, whole, itself) - whole.doubt)
+    whole, labels = evaluator.traits(weights, shapes), shapes.categories
+    known = _balanced(whole)
+    bank, itself = _bank(known, whole), np.eye(len(shapes), dtype=bool)
+    gaps = np.exp(_scores(known, bank, whole, itself) - whole.doubt)
     spreads = {label: np.quantile(gaps[labels == label], 0.75) for label in set(labels.tolist())}
     typical = np.quantile(gaps, 0.75)
     own_spreads = np.clip([spreads[label] for label in labels.tolist()], NEAREST, 10 * typical)
     bank = bank._replace(reaches=np.float32(own_spreads**_OWN_CLASS * typical ** (1 - _OWN_CLASS)))
-    limit = _limit(scores(bank, whole, itself), _FALSE_ALARMS)
+    scores = _scores(known, bank, whole, itself)
     if len(held) * _FALSE_ALARMS >= 2:
-        limit = _limit(scores(bank, evaluator.traits(weights, held.thinned(_MOST_DAMAGED)), False), _FALSE_ALARMS)
-    bank = bank._replace(reaches=bank.reaches * limit)
+        scores = _scores(known, bank, evaluator.traits(weights, held.thinned(_MOST_DAMAGED)), False)
+    known = known._replace(whole=bank._replace(reaches=bank.reaches * _limit(scores, _FALSE_ALARMS)))
+    if not augmentation.damage:  # To a network that has never met damage, a damaged shape really is unknown.
+        never = np.zeros((2, known.clues(whole).shape[1]), np.float32)
+        return known._replace(damaged=Bank(*(values[:1] for values in known.whole)), detectors=never)
+    sources = np.linspace(0, len(shapes), min(_COPIES * len(shapes), _MOST_DAMAGED), endpoint=False).astype(int)
+    damaged = evaluator.traits(weights, scanned(shapes.subset(sources), augmentation, seed))
+    return _excusing(known, whole, damaged, sources)
 
+
+def _excusing(known: Known, whole: Traits, damaged: Traits, sources: np.ndarray) -> Known:
+    """Adds `damaged` copies of the rows `sources` of `whole`, and the tests that tell them from those."""
     scans = _bank(known, damaged)
-    limit = _limit(scores(scans, damaged, sources[:, None] == sources), _DAMAGED_FALSE_ALARMS)
-    need_excuse = scores(bank, damaged, sources[:, None] == np.arange(count)) > 0
+    limit = _limit(_scores(known, scans, damaged, sources[:, None] == sources), _DAMAGED_FALSE_ALARMS)
+    need_excuse = _scores(known, known.whole, damaged, sources[:, None] == np.arange(len(whole.doubt))) > 0
     clues = [np.asarray(known.clues(found), float) for found in (whole, damaged)]
     by_sight, by_embedding = np.zeros((2, clues[0].shape[1]), np.float32)
     by_sight[-3:] = _logistic(clues[0][:, -3:], clues[1][need_excuse, -3:])
@@ -52,7 +53,27 @@ def fit_known(
     by_embedding[columns] = _logistic(clues[0][:, columns], clues[1][:, columns])
     detectors = np.stack([by_sight, by_embedding])
     detectors[:, -1] += _LEANINGS
-    return jax.device_get(Known(known.centre, bank, scans._replace(reaches=scans.reaches * limit), detectors))
+    return known._replace(damaged=scans._replace(reaches=scans.reaches * limit), detectors=detectors)
+
+
+def _scores(known: Known, bank: Bank, found: Traits, own: np.ndarray | bool) -> np.ndarray:
+    """Returns the log novelty `[S]` by a bank, without the rows `[S, K]` that are a shape's `own`."""
+    distances = np.asarray(bank.log_distances(known.vectors(found)))
+    return np.where(own, np.log(2 / bank.reaches), distances).min(1) + found.doubt
+
+
+def _balanced(whole: Traits) -> Known:
+    """Weighs the form so that it makes up a fixed share of the usual distance between neighbours."""
+
+    def usual_gap(vectors: np.ndarray) -> float:
+        squares = np.square(vectors).sum(1) / 2
+        gaps = np.where(np.eye(len(vectors), dtype=bool), 2, squares[:, None] + squares - vectors @ vectors.T)
+        return np.quantile(gaps.min(1), 0.75)
+
+    known = Known(whole.embedding.mean(0), whole.form.mean(0), np.float32(1))
+    learnt, form = np.split(np.asarray(known.vectors(whole), float), [len(known.embedding)], 1)
+    ratio = (usual_gap(learnt) + NEAREST) / (usual_gap(form) + _FORM_NOISE)
+    return known._replace(form_weight=np.float32(np.sqrt(_FORM_TO_EMBEDDING * ratio)))
 
 
 def _of_every_class(shapes: Split, most: int) -> Split:
@@ -68,7 +89,7 @@ def _bank(known: Known, found: Traits) -> Bank:
 
 def _limit(scores: np.ndarray, share: float) -> np.float32:
     """Returns the factor on the reaches that leaves that share of the shapes beyond them."""
-    return np.float32(np.exp(np.quantile(scores, 1 - share, method="higher")))
+    return np.float32(np.exp(np.quantile(scores, 1 - share)))
 
 
 def _logistic(negatives: np.ndarray, positives: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from composite_jax.data.dataset import Split
 from composite_jax.data.example import PointValues
 from composite_jax.geometry.rotations import CUBE_TURNS
 
-_BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _MOST_SHAPES = 32, 20, 120, 8000, 20_000
+_BATCH, _EPOCHS, _FEWEST_STEPS, _MOST_STEPS, _MOST_SHAPES = 32, 20, 170, 8000, 20_000
 _RATE, _DECAY = 4e-3, 0.1
 # The frame of each pose that a shape is shown in: the three candidates, its own first, and a random one.
 _FRAMES = np.array([0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 3])

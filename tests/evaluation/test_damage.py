@@ -56,7 +56,7 @@ def test_evaluate_and_the_report_score_each_kind(run):
     scores = cj.evaluate(run.workdir, rotations="none", backbones=TINY, damage="far_strays,one_side")["none"]
     by_kind = json.loads(json.dumps(scores.pop("damage")))
     assert scores == run.results["none"] and by_kind["far_strays"]["heads"] == scores["heads"]
-    assert by_kind["one_side"]["accuracy"] < scores["accuracy"]
+    assert by_kind["one_side"]["heads"]["joint"]["accuracy"] < scores["heads"]["joint"]["accuracy"]
     assert all(f"<th>{kind}</th>" in (run.workdir / "report.html").read_text() for kind in KINDS)
 
 

@@ -92,3 +92,13 @@ def test_a_batch_that_does_not_divide_or_fit_names_the_setting(pack, tmp_path, m
     monkeypatch.setattr(stepper, "_bytes_per_device", lambda: 1e4)
     with pytest.raises(cj.InputError, match=r"needs .* Raise train\.accumulate"):
         cj.train(tiny_config(pack), tmp_path, TINY)
+
+
+@pytest.mark.slow
+def test_augmenting_ahead_as_an_accelerator_does_changes_nothing():
+    step, batch = blank_step(tiny_config("", augment__damage=0.6, train__optimizer="sgd"), 4, 3, TINY)
+    state = jax.jit(step.init)(key := jax.random.key(0), batch)._replace(step=np.int32(5))
+    batches, repeat = jax.tree.map(lambda x: np.stack([x] * 3), batch), jax.jit(step.repeat, static_argnums=4)
+    in_turn, ahead = (repeat(state, batches, np.int32(2), key, ahead)[1]["loss"] for ahead in (False, True))
+    np.testing.assert_allclose(ahead, in_turn, rtol=1e-4)
+    assert abs(in_turn[0] - in_turn[1]) > 1e-2 and in_turn[2] == 0

@@ -1,0 +1,55 @@
+"""Scores a run's novelty on shapes of its own classes and of others.
+
+    python -m experiments.unknown_shapes WORKDIR SHAPES ... [--per-class 25]
+
+SHAPES are NPZ files of a pack, or folders of class folders. Files that the run's own data holds are left out.
+"""
+
+import argparse
+import collections
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import composite_jax as cj
+from composite_jax.inference.trained import open_run
+from experiments import measuring
+
+
+def by_class(path: Path, seen: Path) -> dict[str, list[Any]]:
+    shapes = collections.defaultdict(list)
+    if path.is_dir():
+        for file in sorted(path.glob("*/*")):
+            shapes[file.parent.name] += [] if (seen / file.relative_to(path)).exists() else [file]
+        return shapes
+    pack = dict(np.load(path))
+    for points, label in zip(pack["points"], pack["labels"], strict=True):
+        shapes[str(pack["class_names"][label])].append(points)
+    return shapes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("workdir")
+    parser.add_argument("shapes", nargs="+", type=Path, help="each class is taken from the first that has it")
+    parser.add_argument("--per-class", type=int)
+    args = parser.parse_args()
+
+    model, seen, rng = cj.load(args.workdir), Path(open_run(args.workdir).config.data.path), np.random.default_rng(0)
+    novelty = {
+        name: model.novelty([shapes[row] for row in rng.permutation(len(shapes))[: args.per_class]])
+        for name, shapes in sorted(collections.ChainMap(*(by_class(path, seen) for path in args.shapes)).items())
+    }
+    others = {name: values for name, values in novelty.items() if name not in model.class_names}
+    known, unknown = np.concatenate([novelty[name] for name in model.class_names]), np.concatenate([*others.values()])
+    measuring.show({
+        "auroc": np.mean(np.sign(unknown[:, None] - known) + 1, dtype=float) / 2,
+        "false_alarms": np.mean(known > 1),
+        "caught": np.mean(unknown > 1),
+        "caught_by_class": {name: np.mean(values > 1) for name, values in others.items()},
+    })  # fmt: skip
+
+
+if __name__ == "__main__":
+    main()
