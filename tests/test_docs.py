@@ -10,7 +10,7 @@ from composite_jax import config
 from composite_jax.data import loading
 from composite_jax.data.sources import furniture
 from composite_jax.main import main
-from tests.support import CLASSES, ROOT, python
+from tests.support import CLASSES, ROOT, needs_reader, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMAND = re.compile(r"^(?:composite-jax|python -m composite_jax\.main) (.*)", re.MULTILINE)
@@ -61,13 +61,15 @@ def test_the_examples_run(readers_folder):
             for arguments in COMMAND.findall(code):
                 assert main(shlex.split(arguments, comments=True)) == 0, f"{page.name}: {arguments}"
             ran.add(page.stem)
-    assert {"README", "commands", "python", "your-data", "any-pose"} <= ran
+    assert {"README", "commands", "python", "your-data", "any-pose", "answers", "matching"} <= ran
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("notebook", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
 def test_notebooks_run(notebook, tmp_path):
     cells = [cell for cell in json.loads(notebook.read_text())["cells"] if cell["cell_type"] == "code"]
+    if notebook.stem == "which_part":
+        needs_reader("any.step")
     result = python("-c", "\n".join("".join(cell["source"]) for cell in cells), MPLBACKEND="Agg", TMPDIR=str(tmp_path))
     assert result.returncode == 0, result.stderr
     assert any("image/png" in output.get("data", ()) for cell in cells for output in cell["outputs"])
