@@ -25,7 +25,8 @@ from composite_jax.matching.verification import CLOSE, Placed, Query
 from composite_jax.matching.views import log_lengths, view_lengths
 from composite_jax.parallel.threads import in_threads
 
-_SHORT_LIST, _FARTHEST_LENGTHS = 20, 0.2
+_EFFORTS = (20, 5), (70, 16)  # The lengths of the short list and of the finalists'. The second is for near misses.
+_FARTHEST_LENGTHS = 0.2
 _NEAR = 0.02  # A part that fits so well is ranked by its fit, before all others.
 _SIZE_WEIGHT = 0.02  # Of a factor of e in size, against form.
 _FIELDS = [field.name for field in dataclasses.fields(Surface)]
@@ -85,17 +86,21 @@ class Library:
     def _hits(self, shape: Shape, top: int, any_size: bool) -> list[Hit]:
         query = Query(seen := surface(shape), any_size)
         errors, growths = self._length_errors(seen, any_size)
-        rows = [row for row in np.argsort(errors)[:_SHORT_LIST].tolist() if errors[row] < _FARTHEST_LENGTHS]
-        parts = self._surfaces(rows)
-        scales = [seen.radius * growths[row] / part.radius for row, part in zip(rows, parts, strict=True)]
-        near = {n: placed for n, placed in query.placed_on(parts, scales).items() if placed.distance < CLOSE}
+        listed = np.argsort(errors)[: (errors < _FARTHEST_LENGTHS).sum()].tolist()
+        for length, finalists in _EFFORTS:
+            parts = self._surfaces(rows := listed[:length])
+            scales = [seen.radius * growths[row] / part.radius for row, part in zip(rows, parts, strict=True)]
+            tried = query.placed_on(parts, scales, finalists).items()
+            near = {rows[n]: (parts[n], placed) for n, placed in tried if placed.distance < CLOSE}
+            same = self._same(shape, query, near, any_size)
+            if same or len(listed) <= finalists or all(placed.distance > _NEAR for _, placed in near.values()):
+                break
 
         distances = _NEAR + self._unlikeness(shape, seen, any_size)
-        same = self._same(shape, query, {rows[n]: (parts[n], placed) for n, placed in near.items()}, any_size)
-        poses = {rows[n]: in_own_units(placed.pose, seen, parts[n]) for n, placed in near.items()}
-        for number, placed in near.items():
-            if placed.distance < _NEAR or rows[number] in same:
-                distances[rows[number]] = min(placed.distance, _NEAR)
+        poses = {row: in_own_units(placed.pose, seen, part) for row, (part, placed) in near.items()}
+        for row, (_, placed) in near.items():
+            if placed.distance < _NEAR or row in same:
+                distances[row] = min(placed.distance, _NEAR)
 
         def matrix(row: int) -> np.ndarray:
             if row in poses:

@@ -14,7 +14,8 @@ from composite_jax.matching.views import directions
 from composite_jax.parallel.threads import in_threads
 
 CLOSE = 0.05  # Of the query's radius. No gap counts for more.
-_PROBES, _FINALISTS = 1500, 5
+_PROBES = 1500
+_HOPS = np.concatenate([np.zeros((1, 3)), *(length * directions(14) for length in (0.05, 0.13))])
 _AROUND = directions(128)
 _LACK_WEIGHT = 0.02
 _MOST_PATTERN, _MOST_LACK = 0.0004, 0.02
@@ -46,10 +47,10 @@ class Query:
     def __init__(self, shape: Surface, any_size: bool) -> None:
         self.shape, self._any_size, self._probes = shape, any_size, shape.spread(_PROBES)
 
-    def placed_on(self, parts: Sequence[Surface], scales: Sequence[float]) -> dict[int, Placed]:
-        """Returns the few best of `parts`, by number. `scales` are first guesses between the unit spheres."""
+    def placed_on(self, parts: Sequence[Surface], scales: Sequence[float], finalists: int) -> dict[int, Placed]:
+        """Returns so many of the best `parts`, by number. `scales` are first guesses between the unit spheres."""
         rough = list(in_threads(lambda both: self._rough(*both), zip(parts, scales, strict=True)))
-        best = sorted(range(len(parts)), key=lambda number: rough[number][1])[:_FINALISTS]
+        best = sorted(range(len(parts)), key=lambda number: rough[number][1])[:finalists]
         return dict(zip(best, in_threads(lambda n: self._fine(parts[n], rough[n][0], scales[n]), best), strict=True))
 
     def is_view_of(self, part: Surface, placed: Placed) -> bool:
@@ -67,14 +68,20 @@ class Query:
         return poses, float(costs.min()) + _LACK_WEIGHT * self._lack(part, poses.at(0))
 
     def _fine(self, part: Surface, pose: Pose, scale: float) -> Placed:
-        """A view of flat faces fits at any smaller size too, so the guessed size competes with a fitted one."""
-        placed = self._settled(part, pose, scale, scales=False)
+        # A rough pose may lie on the wrong side of a thin wall, from where no small step leads to the right one.
+        hops = Pose(pose.matrix.repeat(len(_HOPS), 0), pose.shift + scale * _HOPS)
+        for count, steps, kept in ((48, 3, 3), (192, 2, 1)):
+            fit = settle(hops, self._probes[:count], part.gaps, steps, 0.01 * scale)
+            hops = fit.poses.at(np.argsort(self._gaps(fit))[:kept])
+        placed = self._settled(part, hops, scale, scales=False)
         if not self._any_size:
             return placed
-        return min(placed, self._settled(part, placed.pose, scale, scales=True), key=lambda one: one.distance)
+        # A view of flat faces fits at any smaller size too, so the guessed size competes with a fitted one.
+        fitted = self._settled(part, placed.pose.at(None), scale, scales=True)
+        return min(placed, fitted, key=lambda one: one.distance)
 
     def _settled(self, part: Surface, pose: Pose, scale: float, scales: bool) -> Placed:
-        for count, steps in ((400, 4), (_PROBES, 2)):
+        for count, steps in ((400, 3), (_PROBES, 2)):
             fit = settle(pose, self._probes[:count], part.gaps, steps, 0.01 * scale, scales)
             pose = fit.poses
         offsets = fit.gaps.offsets[0] / np.linalg.norm(pose.matrix[0, 0])
