@@ -4,10 +4,7 @@ import contextlib
 import importlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
-
-S = TypeVar("S")
-T = TypeVar("T")
+from typing import Any
 
 # Threads that import one package at once can see its modules half made.
 _IMPORTING = threading.RLock()
@@ -47,14 +44,14 @@ def optional_import(module: str, extra: str) -> Any:
         raise UnavailableError(f"{module} is installed but does not load: reinstall the {extra!r} extra.") from error
 
 
-def choose(what: str, name: str, options: Mapping[str, T]) -> T:
+def choose[T](what: str, name: str, options: Mapping[str, T]) -> T:
     """Looks `name` up in `options`, or raises an error that lists them."""
     if name not in options:
         raise InputError(f"Unknown {what} {name!r}: choose from {', '.join(map(repr, options))}.")
     return options[name]
 
 
-def attempting(fn: Callable[[S], T]) -> Callable[[S], T | InputError]:
+def attempting[S, T](fn: Callable[[S], T]) -> Callable[[S], T | InputError]:
     """Returns `fn`, changed to return the error of bad input instead of raising it."""
 
     def attempt(given: S) -> T | InputError:
@@ -66,7 +63,7 @@ def attempting(fn: Callable[[S], T]) -> Callable[[S], T | InputError]:
     return attempt
 
 
-def all_of(outcomes: Iterable[T | InputError]) -> list[T]:
+def all_of[T](outcomes: Iterable[T | InputError]) -> list[T]:
     """Returns the results, or raises the first error among them."""
     results = []
     for outcome in outcomes:

@@ -24,7 +24,6 @@ from composite_jax.data.loading import DataRequest, load_dataset
 from composite_jax.data.preprocess import Preprocessor
 from composite_jax.data.splits import Shares, make_roles
 from composite_jax.inference.predictor import Predictor
-from composite_jax.kernels.choice import OLDEST_JAX
 from composite_jax.main import main
 from composite_jax.runs.checkpoints import Checkpoints
 
@@ -35,7 +34,6 @@ TINY = {
     "tiny_regular": models.PointMLP(8, (16,), (4,), (8,), (1,), (0,)),
     "tiny_invariant": models.RIBaseline((16,), (4,), (8,), (8,), rich=True),
 }
-needs_pallas = pytest.mark.skipif(jax.__version_info__ < OLDEST_JAX, reason="the kernels need jax 0.11.2 or newer")
 needs_cuda_compiler = pytest.mark.skipif(
     not (importlib.util.find_spec("jax_cuda13_plugin") or os.environ.get("COMPOSITE_JAX_REQUIRE_CUDA_COMPILER")),
     reason="needs jax-cuda13-plugin and nvidia-cuda-nvcc",

@@ -24,14 +24,14 @@ class AnyPose(NamedTuple):
     sizes: Sizes = Sizes.unused(1)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "AnyPose":
+    def from_state(cls, state: dict[str, Any]) -> AnyPose:
         """Undoes Flax's `to_state_dict`. Format 2 had no sizes, and no head start."""
         mixture = Mixture.from_state(state["mixture"])
         if "search" not in state:
             return cls(PoseSearch(state["scorer"], state["threshold"]), mixture)
         return cls(PoseSearch(**state["search"]), mixture, Sizes(**state["sizes"]))
 
-    def searching(self, **changes: Any) -> "AnyPose":
+    def searching(self, **changes: Any) -> AnyPose:
         return self._replace(search=self.search._replace(**changes))
 
 
@@ -42,7 +42,7 @@ class Weights(NamedTuple):
     any_pose: AnyPose = AnyPose()
     known: Known | None = None
 
-    def with_threshold(self, threshold: float) -> "Weights":
+    def with_threshold(self, threshold: float) -> Weights:
         """Returns weights that doubt poses below `threshold`: none at minus infinity, and all at infinity."""
         return self._replace(any_pose=self.any_pose.searching(threshold=np.float32(threshold)))
 

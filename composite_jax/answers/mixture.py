@@ -30,7 +30,7 @@ class Mixture(NamedTuple):
     smoothing: Any = np.float32(0)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Mixture":
+    def from_state(cls, state: dict[str, Any]) -> Mixture:
         """Undoes Flax's `to_state_dict`. Format 2 had one expert for all other poses, and knew no agreement."""
         if "smoothing" in state:
             return cls(**state)

@@ -98,7 +98,7 @@ class Known(NamedTuple):
     detectors: Any = ()
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Known":
+    def from_state(cls, state: dict[str, Any]) -> Known:
         return cls(**state | {name: Bank(**state[name]) for name in ("whole", "damaged")})
 
     def vectors(self, found: Traits) -> Array:

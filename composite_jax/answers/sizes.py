@@ -21,7 +21,7 @@ class Sizes(NamedTuple):
     votes: Any
 
     @classmethod
-    def unused(cls, classes: int) -> "Sizes":
+    def unused(cls, classes: int) -> Sizes:
         return cls(np.float32([-1e3, 1e3]), np.zeros((LEVELS, classes), np.float32))
 
     def judge(self, batch: Example) -> tuple[Array, Array]:

@@ -3,15 +3,12 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from tqdm import tqdm
 
 from composite_jax.data.sources.listing import list_folder
 from composite_jax.errors import InputError
 from composite_jax.log import logger
-
-T = TypeVar("T")
 
 
 class Inputs:
@@ -23,14 +20,14 @@ class Inputs:
         if not self.files:
             raise InputError(f"There are no shape files in {', '.join(map(str, paths))}.")
 
-    def __enter__(self) -> "Inputs":
+    def __enter__(self) -> Inputs:
         return self
 
     def __exit__(self, error: type | None, *_: object) -> None:
         if self._skipped and error is None:
             raise InputError(f"Skipped {self._skipped} of the files; the others are done.")
 
-    def usable(self, outcomes: Iterable[T | InputError]) -> Iterator[tuple[Path, T]]:
+    def usable[T](self, outcomes: Iterable[T | InputError]) -> Iterator[tuple[Path, T]]:
         """Pairs `files` with their outcomes, in order. Those with an error are named, and then leave `files`."""
         left = []
         progress = tqdm(self.files, "Reading", unit="file", leave=False, delay=1, disable=None)

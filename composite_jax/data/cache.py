@@ -94,7 +94,7 @@ def open_cache(folder: Path, stamp: str, verify: bool) -> Cached | None:
         skipped = [Skipped(*entry) for entry in index["skipped"]]
         dataset = Dataset(DataInfo(**index["info"]), columns, index["names"], index["groups"], skipped=skipped, **small)
         return Cached(dataset, index["notes"], index["provisional"])
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         logger.warning("The cache in %s is damaged, and will be prepared again.", folder)
         return None
 

@@ -59,7 +59,7 @@ class Dataset:
     def categories(self) -> np.ndarray:
         return np.asarray(self.columns.per_shape.category)
 
-    def select(self, mask: np.ndarray) -> "Split":
+    def select(self, mask: np.ndarray) -> Split:
         """Returns the shapes for which `mask` `[S]` holds."""
         return Split(self.columns, self.names, np.flatnonzero(mask))
 
@@ -91,10 +91,10 @@ class Split:
         """Returns these shapes' rows of the one array that `column` picks from a batch."""
         return np.asarray(column(self.columns)[self.rows])
 
-    def subset(self, index: np.ndarray | slice) -> "Split":
+    def subset(self, index: np.ndarray | slice) -> Split:
         return dataclasses.replace(self, rows=self.rows[index])
 
-    def thinned(self, most: int) -> "Split":
+    def thinned(self, most: int) -> Split:
         """Returns an even sample of at most so many shapes."""
         return self.subset(slice(None, None, max(1, -(-len(self) // most))))
 

@@ -53,17 +53,17 @@ class Example(NamedTuple):
         """The number of shapes in a batch."""
         return jax.tree.leaves(self)[0].shape[0]
 
-    def at(self, index: Any) -> "Example":
+    def at(self, index: Any) -> Example:
         """Returns every array at `index`. With None, one example becomes a batch of one."""
         return jax.tree.map(lambda values: values[index], self)
 
-    def with_points(self, **values: Any) -> "Example":
+    def with_points(self, **values: Any) -> Example:
         return self._replace(per_point=self.per_point._replace(**values))
 
-    def with_shape(self, **values: Any) -> "Example":
+    def with_shape(self, **values: Any) -> Example:
         return self._replace(per_shape=self.per_shape._replace(**values))
 
-    def turned(self, rotations: jax.Array) -> "Example":
+    def turned(self, rotations: jax.Array) -> Example:
         """Returns a batch with each cloud turned by its own of `rotations` `[B, 3, 3]`."""
         turn = jax.vmap(geometry.rotate)
         return self.with_points(

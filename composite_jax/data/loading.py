@@ -52,14 +52,14 @@ class DataRequest(NamedTuple):
     up_axis: str = "auto"
 
     @classmethod
-    def from_settings(cls, data: Any) -> "DataRequest":
+    def from_settings(cls, data: Any) -> DataRequest:
         scalars = tuple(name.strip() for name in data.scalars.split(",") if name)
         preprocessor = Preprocessor(
             max(data.points or FEWEST, data.kept_points), data.normals, scalars, data.drop_strays
         )
         return cls(data.name, data.path, preprocessor, data.task, data.part_labels, data.up_axis)
 
-    def as_in(self, run: DataInfo) -> "DataRequest":
+    def as_in(self, run: DataInfo) -> DataRequest:
         """Returns the request with everything that was `auto` as it turned out for an existing run."""
         return self._replace(preprocessor=run.preprocessor, task=run.task, up_axis=run.up_axis)
 

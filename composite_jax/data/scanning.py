@@ -1,7 +1,7 @@
 """Making a training cloud look like a scan, on the device. `evaluation.damage` tests with other methods."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,6 @@ from jax import Array, lax
 
 from composite_jax import geometry
 from composite_jax.data.example import UNLABELLED, PointValues
-
-T = TypeVar("T")
 
 # How often a scan has each kind of damage. They are drawn independently.
 _CHANCES = {"side": 0.55, "holes": 0.2, "sparse": 0.2, "noise": 0.4, "support": 0.15, "clutter": 0.3}
@@ -41,7 +39,7 @@ class _Dice:
     def below(self, count: Array | int, *shape: int) -> Array:
         return self.uniform(0, count, *shape).astype(jnp.int32)
 
-    def sometimes(self, kind: str, damage: Callable[[], T], otherwise: T) -> T:
+    def sometimes[T](self, kind: str, damage: Callable[[], T], otherwise: T) -> T:
         """Returns `damage()` as often as that kind occurs. A CPU skips the work if it does not."""
         return lax.cond(self.uniform(0, 1) < _CHANCES[kind], damage, lambda: otherwise)
 

@@ -36,7 +36,7 @@ class Shape:
     face_parts: np.ndarray | None = None
     face_origins: np.ndarray | None = None
 
-    def take(self, rows: np.ndarray | slice) -> "Shape":
+    def take(self, rows: np.ndarray | slice) -> Shape:
         """Returns the cloud of the given rows."""
         normals, parts = (None if values is None else values[rows] for values in (self.normals, self.parts))
         return Shape(self.points[rows], None, normals, {name: v[rows] for name, v in self.scalars.items()}, parts)

@@ -18,7 +18,7 @@ class Shares(NamedTuple):
     min_validation: int
 
     @classmethod
-    def from_settings(cls, data: Any) -> "Shares":
+    def from_settings(cls, data: Any) -> Shares:
         return cls(data.test_fraction, data.validation_fraction, data.min_validation)
 
 

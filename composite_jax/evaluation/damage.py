@@ -23,10 +23,10 @@ class Damaged(NamedTuple):
     points: np.ndarray
     rows: np.ndarray
 
-    def keeping(self, index: np.ndarray) -> "Damaged":
+    def keeping(self, index: np.ndarray) -> Damaged:
         return Damaged(self.points[index], self.rows[index])
 
-    def adding(self, points: np.ndarray) -> "Damaged":
+    def adding(self, points: np.ndarray) -> Damaged:
         return Damaged(
             np.concatenate([self.points, points]), np.pad(self.rows, (0, len(points)), constant_values=ADDED)
         )

@@ -23,7 +23,7 @@ class OwnData(NamedTuple):
     shares: Shares
 
     @classmethod
-    def of_run(cls, workdir: str | os.PathLike, data: Any, info: DataInfo) -> "OwnData":
+    def of_run(cls, workdir: str | os.PathLike, data: Any, info: DataInfo) -> OwnData:
         """`data` are the run's settings of that name."""
         request = DataRequest.from_settings(data).as_in(info)
         return cls(request, info.digest, read_memory(workdir), Shares.from_settings(data))

@@ -110,7 +110,7 @@ def _worst_mistakes(
     evaluator: Evaluator, test: Split, info: DataInfo, predictions: Predictions
 ) -> list[dict[str, str]]:
     truth, predicted = test.read(evaluator.task.targets), predictions.labels[DEFAULT_HEAD]
-    mistakes = list(map(evaluator.task.mistake, truth, predicted, predictions.confidence))
+    mistakes = list(map(evaluator.task.mistake, truth, predicted, predictions.confidence, strict=True))
     worst = sorted(range(len(test)), key=lambda row: -mistakes[row].badness)[:_WORST_MISTAKES]
     return [
         {

@@ -15,10 +15,10 @@ class Pose(NamedTuple):
         """Returns `points` `[N, 3]` in each pose: `[..., N, 3]`."""
         return dot(points[..., None, :], self.matrix[..., None, :, :]) + self.shift[..., None, :]
 
-    def at(self, index: Any) -> "Pose":
+    def at(self, index: Any) -> Pose:
         return Pose(self.matrix[index], self.shift[index])
 
-    def inverse(self) -> "Pose":
+    def inverse(self) -> Pose:
         matrix = self.matrix.mT / (self.matrix[..., :1, :] ** 2).sum(-1, keepdims=True)
         return Pose(matrix, -dot(matrix, self.shift[..., None, :]))
 

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,6 @@ from composite_jax.models.network import Network, Variables
 from composite_jax.parallel.inference import Inference
 from composite_jax.parallel.threads import in_threads
 
-T = TypeVar("T")
 _SUMMARIES = {
     "unknown": "are unlike the training shapes; `novelty` is above 1 for them.",
     "re-posed": "lie in an unfamiliar pose; `poses` says which.",
@@ -35,7 +34,7 @@ _SUMMARIES = {
 }
 
 
-def load(workdir: str | os.PathLike, backbones: OwnBackbones = None) -> "Predictor":
+def load(workdir: str | os.PathLike, backbones: OwnBackbones = None) -> Predictor:
     """Opens a run's best checkpoint. `backbones` are the modules of your own that it was trained with."""
     config, info, weights = open_run(workdir)
     if config.model.se3.frames.startswith("pca"):
@@ -212,7 +211,7 @@ class Predictor:
 
         return Inference(embed)
 
-    def _each(
+    def _each[T](
         self, clouds: Any, run: Callable[[Iterable[Example]], Iterator[T]], category: Any = None
     ) -> Iterator[T | InputError]:
         """Streams the usable clouds through `run`, and yields the others' errors in their places."""

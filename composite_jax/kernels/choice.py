@@ -11,7 +11,6 @@ from composite_jax.log import logger
 
 # Pairs of operation and `device_kind` for which `experiments/gpu_check.py` has shown the kernel right and faster.
 PROVEN: frozenset[tuple[str, str]] = frozenset()
-OLDEST_JAX = (0, 11, 2)
 
 
 def choose_implementation(operation: str, requested: str, *inputs: Any) -> str:
@@ -23,10 +22,6 @@ def choose_implementation(operation: str, requested: str, *inputs: Any) -> str:
     choose("implementation", requested, dict.fromkeys(["auto", "xla", "pallas", "interpret"]))
     if requested == "auto":
         return _automatic(operation)
-    if requested != "xla" and jax.__version_info__ < OLDEST_JAX:
-        raise InputError(
-            f"The Pallas kernels need jax 0.11.2 or newer (so Python 3.12), and this is {jax.__version__}."
-        )
     traced = any(isinstance(array, jax.core.Tracer) for array in inputs)
     if requested == "pallas" and not traced and jax.default_backend() != "gpu":
         raise InputError(f"The Pallas kernels need an NVIDIA GPU, and JAX runs on {jax.default_backend()}. Use 'auto'.")
@@ -36,7 +31,7 @@ def choose_implementation(operation: str, requested: str, *inputs: Any) -> str:
 @functools.cache
 def _automatic(operation: str) -> str:
     kind = jax.devices()[0].device_kind
-    chosen = "pallas" if (operation, kind) in PROVEN and jax.__version_info__ >= OLDEST_JAX else "xla"
+    chosen = "pallas" if (operation, kind) in PROVEN else "xla"
     level = logging.DEBUG if chosen == "xla" else logging.INFO  # The usual choice is no news.
     logger.log(level, "Using the %s implementation of %s on %s.", chosen, operation, kind)
     return chosen

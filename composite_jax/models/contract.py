@@ -79,12 +79,12 @@ class Clouds:
             lambda points: geometry.knn(points[:centres], points[:among], k, self.implementation).indices, self.points
         )
 
-    def sharing(self, searches: Iterable[Search]) -> "Clouds":
+    def sharing(self, searches: Iterable[Search]) -> Clouds:
         """Answers all searches among the same rows with one. XLA drops those that nobody reads."""
         merged: dict[int, Search] = {}
         for search in searches:
             other = merged.get(search.among, search)
-            merged[search.among] = Search(*map(max, search, other))
+            merged[search.among] = Search(*map(max, search, other, strict=True))
         return dataclasses.replace(self, found={among: self.neighbours(search) for among, search in merged.items()})
 
 

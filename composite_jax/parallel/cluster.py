@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,7 +16,6 @@ from jax.experimental import multihost_utils
 from composite_jax.errors import InputError, TrainingError
 from composite_jax.log import logger
 
-T = TypeVar("T")
 _LARGEST_MESSAGE = 2**26
 _SHARED_ERRORS = {error.__name__: error for error in (InputError, TrainingError, OSError)}
 
@@ -64,7 +63,7 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
-def from_leader(fn: Callable[[], T]) -> T:
+def from_leader[T](fn: Callable[[], T]) -> T:
     """Calls `fn` on the leader. Everyone gets its result, of dicts, lists, arrays and scalars, or else its error."""
     if jax.process_count() == 1:
         return fn()
@@ -100,14 +99,14 @@ def largest(*values: int) -> list[int]:
     return multihost_utils.process_allgather(np.array(values, np.int32)).max(0).tolist()
 
 
-def shared_out(fn: Callable[[np.ndarray], T], count: int) -> T:
+def shared_out[T](fn: Callable[[np.ndarray], T], count: int) -> T:
     """Returns arrays `[count, ...]`, of which each process computes its share as `fn(row numbers)`."""
     rows = np.resize(np.arange(count), (jax.process_count(), -(-count // jax.process_count())))
     shares = multihost_utils.process_allgather(fn(rows[jax.process_index()]))
     return jax.tree.map(lambda values: values.reshape(-1, *values.shape[2:])[:count], shares)
 
 
-def on_host(tree: T) -> T:
+def on_host[T](tree: T) -> T:
     """Returns whole NumPy copies of arrays that may be split over processes."""
 
     def whole(array: jax.Array) -> np.ndarray:

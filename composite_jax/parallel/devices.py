@@ -1,7 +1,7 @@
 """How a batch of clouds is spread over devices."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,7 +9,6 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
 BATCH_AXIS = "batch"
-T = TypeVar("T")
 
 
 def batch_mesh() -> Mesh:
@@ -27,7 +26,7 @@ def on_each_device(fn: Callable[..., Any], *batched: Any) -> Any:
     return jax.shard_map(fn, in_specs=split, out_specs=split, axis_names={BATCH_AXIS}, check_vma=False)(*batched)
 
 
-def on_every_device(tree: T) -> T:
+def on_every_device[T](tree: T) -> T:
     """Returns whole copies, inside a compiled function, of arrays that may be split."""
     mesh = jax.sharding.get_abstract_mesh()
     return lax.with_sharding_constraint(tree, PartitionSpec()) if BATCH_AXIS in mesh.auto_axes else tree

@@ -4,18 +4,14 @@ import collections
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
-def in_threads(fn: Callable[[T], R], items: Iterable[T], workers: int = 0) -> Iterator[R]:
+def in_threads[T, R](fn: Callable[[T], R], items: Iterable[T], workers: int = 0) -> Iterator[R]:
     """Yields `map(fn, items)` from `workers` or all cores, reading only a little ahead.
 
     XLA and NumPy release the global lock.
     """
-    workers = workers or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+    workers = workers or os.process_cpu_count() or 1
     with ThreadPoolExecutor(workers) as pool:
         pending: collections.deque[Future[R]] = collections.deque()
         for item in items:

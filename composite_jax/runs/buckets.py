@@ -105,7 +105,7 @@ class Mirror:
     def _reaching(self) -> Iterator[None]:
         try:
             yield
-        except (InputError, TrainingError):
+        except InputError, TrainingError:
             raise
         except Exception as error:  # Each store's client has error types of its own.
             raise TrainingError(f"Cannot use {self._url}: {error}") from error

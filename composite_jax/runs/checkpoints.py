@@ -61,7 +61,7 @@ class Checkpoints:
                 cleanup_tmp_directories=writing,
             )
 
-    def __enter__(self) -> "Checkpoints":
+    def __enter__(self) -> Checkpoints:
         return self
 
     def __exit__(self, error: type | None, *_: object) -> None:

@@ -22,5 +22,5 @@ def is_run_folder(folder: Path) -> bool:
     try:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         return isinstance(description["format_version"], int) and {"class_names", "digest"} <= set(description["data"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return False

@@ -23,7 +23,7 @@ class MetricWriter:
         replace_text(self._path, "".join(whole))
         self._board = SummaryWriter(str(workdir / layout.TENSORBOARD), purge_step=step + 1)
 
-    def __enter__(self) -> "MetricWriter":
+    def __enter__(self) -> MetricWriter:
         return self
 
     def __exit__(self, *_: object) -> None:

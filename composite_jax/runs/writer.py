@@ -8,7 +8,7 @@ import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -23,8 +23,6 @@ from composite_jax.runs.reader import StoredWeights, read_weights
 from composite_jax.runs.record import RunRecord, has_record, write_json, write_record
 from composite_jax.storage.paths import cache_root, replace_bytes, replace_text
 
-P = ParamSpec("P")
-T = TypeVar("T")
 _LEAST_PAUSE, _PAUSE_PER_SECOND_WRITING = 4.0, 10
 
 
@@ -44,9 +42,9 @@ def check_workdir(folder: Path, name: str) -> None:
             raise InputError(f"{name} is no run, and training would overwrite its {path.name}. Use a new --workdir.")
 
 
-def _on_leader(method: Callable[Concatenate["RunWriter", P], T]) -> Callable[Concatenate["RunWriter", P], T]:
+def _on_leader[**P, T](method: Callable[Concatenate[RunWriter, P], T]) -> Callable[Concatenate[RunWriter, P], T]:
     @functools.wraps(method)
-    def shared(self: "RunWriter", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def shared(self: RunWriter, /, *args: P.args, **kwargs: P.kwargs) -> T:
         def explained() -> T:
             try:
                 return method(self, *args, **kwargs)

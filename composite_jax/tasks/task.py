@@ -43,7 +43,7 @@ class Task(abc.ABC):
 
     @classmethod
     @abc.abstractmethod
-    def for_data(cls, info: DataInfo, use_category: bool) -> "Task":
+    def for_data(cls, info: DataInfo, use_category: bool) -> Task:
         """Returns the task for a data set's labels."""
 
     @property
@@ -96,7 +96,7 @@ class Task(abc.ABC):
         """Describes one shape's answer for the report."""
 
     @abc.abstractmethod
-    def adopt(self, split: Split, data: DataInfo) -> tuple["Task", Split]:
+    def adopt(self, split: Split, data: DataInfo) -> tuple[Task, Split]:
         """Renumbers other data's labels as this task does, and returns them with the task that scores them."""
 
     @abc.abstractmethod

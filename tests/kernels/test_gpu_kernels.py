@@ -11,13 +11,12 @@ from composite_jax import geometry
 from composite_jax.kernels import choice
 from experiments.kernel_cases import convolution, convolution_case
 from tests.kernels.compile_for_gpu import cases
-from tests.support import needs_cuda_compiler, needs_pallas, python
+from tests.support import needs_cuda_compiler, python
 
 NAMES = ["sampling", "neighbours", "convolution", "odd_convolution"]
 TIED = np.random.default_rng(0).integers(1, 4, (2, 150, 3)).astype(np.float32)
 
 
-@needs_pallas
 @pytest.mark.parametrize(("total", "count"), [(150, 6), (5, 5)])
 def test_the_sampling_kernel_gives_the_indices_of_jnp(total, count):
     def sample(name):
@@ -27,7 +26,6 @@ def test_the_sampling_kernel_gives_the_indices_of_jnp(total, count):
     np.testing.assert_array_equal(sample("interpret")(*arguments), sample("xla")(*arguments))
 
 
-@needs_pallas
 def test_the_neighbour_kernel_gives_the_indices_of_jnp():
     def search(name):
         return jax.vmap(lambda points: geometry.knn(points, points[:9], 4, name).indices)(TIED)
@@ -35,14 +33,12 @@ def test_the_neighbour_kernel_gives_the_indices_of_jnp():
     np.testing.assert_array_equal(search("interpret"), search("xla"))
 
 
-@needs_pallas
 @pytest.mark.parametrize("name", NAMES)
 def test_kernels_lower_for_cuda(name):
     fn, argument = cases()[name]
     assert "mosaic_gpu" in jax.jit(fn).trace(argument).lower(lowering_platforms=("cuda",)).as_text()
 
 
-@needs_pallas
 @pytest.mark.slow
 @needs_cuda_compiler
 def test_kernels_compile_for_an_h100_without_spills():
@@ -63,7 +59,6 @@ def test_a_kernel_that_cannot_run_raises():
         jax.jit(convolution("pallas"))(case)
 
 
-@needs_pallas
 def test_auto_takes_a_kernel_only_where_it_is_proven_and_says_so(monkeypatch, caplog):
     monkeypatch.setattr(choice, "PROVEN", {("proven operation", "cpu")})
     with caplog.at_level(logging.INFO, "composite_jax"):

@@ -10,10 +10,10 @@ import pytest
 from composite_jax import kernels
 from composite_jax.kernels.gelu import gelu_and_slope
 from experiments.kernel_cases import convolution, convolution_case, relative_error, stack_cases, with_gradients
-from tests.support import golden, needs_pallas
+from tests.support import golden
 
-IMPLEMENTATIONS = ["reference", "xla", pytest.param("interpret", marks=needs_pallas)]
-SLOW_IN_THE_INTERPRETER = ["xla", pytest.param("interpret", marks=[needs_pallas, pytest.mark.slow])]
+IMPLEMENTATIONS = ["reference", "xla", "interpret"]
+SLOW_IN_THE_INTERPRETER = ["xla", pytest.param("interpret", marks=pytest.mark.slow)]
 
 
 def outcome(implementation, case, batched=False):

@@ -7,10 +7,10 @@ import pytest
 
 import composite_jax as cj
 from experiments.blank_step import blank_step
-from tests.support import needs_cuda_compiler, needs_pallas, python
+from tests.support import needs_cuda_compiler, python
 
 
-@pytest.mark.parametrize(("platform", "kernels"), [("tpu", "xla"), pytest.param("cuda", "pallas", marks=needs_pallas)])
+@pytest.mark.parametrize(("platform", "kernels"), [("tpu", "xla"), ("cuda", "pallas")])
 def test_a_composite_with_an_se3_branch_lowers(platform, kernels, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu" if platform == "cuda" else platform)
     config = cj.load_config("demo")

@@ -92,7 +92,7 @@ def _parse_header(header: str) -> dict[str, _Element]:
                 types = words[1:3] if words[0] == "list" else words[:1]
                 name = " ".join(words[len(types) + (words[0] == "list") :])
                 elements[-1].properties[name] = [_TYPE_CODES[type_name] for type_name in types]
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             line = " ".join([keyword, *words])
             raise InputError(f"has a header line that is not understood: {line[:60]!r}") from None
     return {element.name: element for element in elements if element.size and element.properties}

@@ -34,10 +34,7 @@ def load(ref: Any, layout: Any) -> Array:
 
 
 def store(ref: Any, value: Array) -> None:
-    if hasattr(plgpu, "store"):
-        plgpu.store(ref, value, optimized=False)
-    else:  # jax 0.11, where assignment does not insist on an optimised transfer.
-        ref[...] = value
+    plgpu.store(ref, value, optimized=False)
 
 
 def full(shape: tuple[int, ...], value: float, layout: Any, dtype: Any = jnp.float32) -> Array:
