@@ -48,6 +48,7 @@ _DEFAULTS = {
         "invariant": "ri_baseline",
         "regular_weights": "",
         "invariant_weights": "",
+        "regular_up_axis": "auto",
         "frozen": False,
         "use_size": True,
         "fusion": "concatenate",

@@ -1,4 +1,4 @@
-"""Compiles a config's training step for H100s without one, and prints its memory and traffic as a JSON line.
+"""Compiles a config's training step for GPUs without one, and prints its launches, memory and traffic as JSON.
 
     python -m experiments.pod_cost modelnet40 --devices 8 --batch 256 train.shard_state=True
 
@@ -7,9 +7,6 @@ It also lowers the step for a TPU. Compiling needs `pip install jax-cuda13-plugi
 
 import argparse
 import ast
-import collections
-import math
-import re
 
 import jax
 import numpy as np
@@ -20,35 +17,15 @@ from composite_jax.parallel.devices import BATCH_AXIS
 from composite_jax.training.stepper import Stepper, bytes_needed
 from experiments import measuring
 from experiments.blank_step import blank_step
-from experiments.h100 import h100s
-
-_COLLECTIVE = re.compile(r"= (.*?) (all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)(-start)?\(")
-_ARRAY = re.compile(r"\b(?:pred|[a-z]+(\d+))\[([\d,]*)\]")
-
-
-def traffic(program: str, devices: int) -> dict[str, dict[str, float]]:
-    """By kind of collective in compiled HLO text: how many, and the MB that each device sends if they run as rings.
-
-    Each counts once, so one inside a loop of the step, as with `train.accumulate`, is undercounted.
-    """
-    found: dict[str, dict[str, float]] = collections.defaultdict(lambda: {"count": 0, "sent_mb": 0})
-    for result, kind, is_start in _COLLECTIVE.findall(program):
-        sizes = [
-            int(bits or 8) // 8 * math.prod(map(int, filter(None, shape.split(","))))
-            for bits, shape in _ARRAY.findall(result)
-        ]
-        # The start of an asynchronous one lists its operands before its results.
-        size = sum(sizes[len(sizes) // 2 :] if is_start else sizes)
-        passes = {"all-reduce": 2, "reduce-scatter": devices}.get(kind, 1)
-        found[kind]["count"] += 1
-        found[kind]["sent_mb"] += passes * size * (devices - 1) / devices / 1e6
-    return dict(found)
+from experiments.cards import CARDS, described
+from experiments.compiled_program import launches, traffic
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("config")
     parser.add_argument("settings", nargs="*", help="KEY=VALUE, with VALUE in Python's syntax")
+    parser.add_argument("--card", choices=CARDS, default="h100")
     parser.add_argument("--devices", type=int, default=8)
     parser.add_argument("--batch", type=int, default=256, help="of all devices together")
     args = parser.parse_intermixed_args()
@@ -60,11 +37,11 @@ def main() -> None:
     example = batch.at(0)
     state = jax.eval_shape(step.init, key, batch)
     for_tpu = jax.jit(step.__call__).trace(state, batch, key).lower(lowering_platforms=("tpu",))
-    compiled = Stepper(config.train, config.seed, step, 32, Mesh(np.array(h100s(args.devices)), (BATCH_AXIS,))).compile(
-        state, example
-    )
+    mesh = Mesh(np.array(described(args.card, args.devices)), (BATCH_AXIS,))
+    compiled = Stepper(config.train, config.seed, step, 32, mesh).compile(state, example)
     measuring.show(
         vars(args)
+        | launches(compiled.as_text(), 32)
         | {
             "parameters": sum(leaf.size for leaf in jax.tree.leaves(state.variables["params"])),
             "tpu_products": for_tpu.as_text().count("dot_general"),

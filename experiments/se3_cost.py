@@ -11,8 +11,8 @@ from typing import Any
 
 import jax
 
+from composite_jax.trials.convolution import convolution, convolution_case, stack_cases, with_gradients
 from experiments import measuring
-from experiments.kernel_cases import convolution, convolution_case, stack_cases, with_gradients
 
 BATCH = 8
 PUBLISHED = {1: (37.1, 581.4), 2: (76.9, 432.9), 4: (165.2, 255.8)}  # MB and FPS, at unstated sizes on a GPU.

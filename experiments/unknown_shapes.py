@@ -1,4 +1,4 @@
-"""Scores a run's novelty on shapes of its own classes and of others.
+"""Scores a run's novelty on shapes of its own classes and of others, and its confidence on the former.
 
     python -m experiments.unknown_shapes WORKDIR SHAPES ... [--per-class 25]
 
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import composite_jax as cj
+from composite_jax.errors import all_of
 from composite_jax.inference.trained import open_run
 from experiments import measuring
 
@@ -37,13 +38,17 @@ def main() -> None:
     args = parser.parse_args()
 
     model, seen, rng = cj.load(args.workdir), Path(open_run(args.workdir).config.data.path), np.random.default_rng(0)
-    novelty = {
-        name: model.novelty([shapes[row] for row in rng.permutation(len(shapes))[: args.per_class]])
+    answers = {
+        name: all_of(model.predict_each([shapes[row] for row in rng.permutation(len(shapes))[: args.per_class]]))
         for name, shapes in sorted(collections.ChainMap(*(by_class(path, seen) for path in args.shapes)).items())
     }
+    novelty = {name: np.array([one.novelty for one in found]) for name, found in answers.items()}
+    own = [(label, one.probabilities) for label, name in enumerate(model.class_names) for one in answers[name]]
     others = {name: values for name, values in novelty.items() if name not in model.class_names}
     known, unknown = np.concatenate([novelty[name] for name in model.class_names]), np.concatenate([*others.values()])
     measuring.show({
+        "accuracy": np.mean([chances.argmax() == label for label, chances in own]),
+        "confidence": np.mean([chances.max() for _, chances in own], dtype=float),
         "auroc": np.mean(np.sign(unknown[:, None] - known) + 1, dtype=float) / 2,
         "false_alarms": np.mean(known > 1),
         "caught": np.mean(unknown > 1),

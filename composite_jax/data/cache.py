@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,13 +77,13 @@ def write_cache(folder: Path, cached: Cached, stamp: str) -> None:
     replace_text(folder / _INDEX, json.dumps(index))
 
 
-def open_cache(folder: Path, stamp: str, verify: bool) -> Cached | None:
-    """Returns None if the cache is absent, damaged, or was made from files with another `stamp`."""
+def open_cache(folder: Path, stamps: Collection[str], verify: bool) -> Cached | None:
+    """Returns None if the cache is absent, damaged, or was made from files with none of the `stamps`."""
     if not (folder / _INDEX).exists():
         return None
     try:
         index = json.loads((folder / _INDEX).read_bytes())
-        if index["stamp"] != stamp:
+        if index["stamp"] not in stamps:
             logger.info("The data has changed since it was prepared.")
             return None
         if verify and index["checksums"] != _checksums(folder, index["layouts"]):

@@ -11,8 +11,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock
-
 from composite_jax.data import cache
 from composite_jax.data.building import build_dataset
 from composite_jax.data.dataset import Dataset
@@ -29,6 +27,7 @@ from composite_jax.data.sources.tfds_source import is_tfds, read_tfds
 from composite_jax.data.sources.top_folder import SHEET_SUFFIXES
 from composite_jax.errors import InputError, choose
 from composite_jax.log import logger
+from composite_jax.storage.locks import locked
 from composite_jax.storage.paths import cache_root
 
 
@@ -64,10 +63,11 @@ class DataRequest(NamedTuple):
         return self._replace(preprocessor=run.preprocessor, task=run.task, up_axis=run.up_axis)
 
 
-def load_dataset(request: DataRequest, verify: bool = True) -> Dataset:
+def load_dataset(request: DataRequest, leaders_stamp: str | None = None) -> Dataset:
     """Opens the cached data set, preparing it first if it is new or its files have changed.
 
-    Without `verify`, a cache is taken as it is: its checksums are not compared, and skipped files not tried again.
+    A job's other processes pass the leader's `data_stamp`, since their own copies of the files have other times. They
+    take a cache as it is: its checksums are not compared, and skipped files are not tried again.
     """
     catalogued = choose("data.name", request.name, DATASETS)
     choose("data.normals", request.preprocessor.normals, dict.fromkeys(["auto", "estimated", "oriented", "given"]))
@@ -77,9 +77,11 @@ def load_dataset(request: DataRequest, verify: bool = True) -> Dataset:
     key = repr((cache.VERSION, location, dataclasses.replace(request.preprocessor, normals=""), request.part_labels))
     home = cache_root() / "prepared" / f"{request.name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     home.mkdir(parents=True, exist_ok=True)
-    stamp = _stamp(location)
-    with FileLock(home / ".lock"):
-        cached = _reusable(home, request, stamp, verify) or _prepare(home, request, location, stamp)
+    stamp, verify = _stamp(location), leaders_stamp is None
+    with locked(home / ".lock"):
+        cached = _reusable(home, request, {stamp, leaders_stamp or stamp}, verify) or _prepare(
+            home, request, location, stamp
+        )
     for message in [*cached.notes, *(f"Skipped {entry.reason}" for entry in cached.dataset.skipped)]:
         logger.warning("%s", message)
     if request.up_axis == "auto":
@@ -87,11 +89,16 @@ def load_dataset(request: DataRequest, verify: bool = True) -> Dataset:
     return dataclasses.replace(cached.dataset, info=dataclasses.replace(cached.dataset.info, up_axis=request.up_axis))
 
 
-def _reusable(home: Path, request: DataRequest, stamp: str, verify: bool) -> cache.Cached | None:
+def data_stamp(request: DataRequest) -> str:
+    """Returns a text that changes whenever the data's files do."""
+    return _stamp(_find(request, DATASETS[request.name]))
+
+
+def _reusable(home: Path, request: DataRequest, stamps: set[str], verify: bool) -> cache.Cached | None:
     """Returns a cache of this very request, or of one that left to `auto` what is now spelled out."""
     wanted = request.preprocessor.normals, request.task
     for normals, task in dict.fromkeys(itertools.product(*((value, "auto") for value in wanted))):
-        cached = cache.open_cache(home / f"{normals}-{task}", stamp, verify)
+        cached = cache.open_cache(home / f"{normals}-{task}", stamps, verify)
         if cached is None or (verify and cached.provisional):
             continue
         found = cached.dataset.info.normals, cached.dataset.info.task
@@ -114,7 +121,7 @@ def _prepare(home: Path, request: DataRequest, location: Path | None, stamp: str
         if preprocessor.normals == "auto":
             preprocessor = dataclasses.replace(preprocessor, normals="oriented" if source.has_normals else "estimated")
         cache.write_cache(folder, build_dataset(folder, source, preprocessor), stamp)
-    cached = cache.open_cache(folder, stamp, verify=False)
+    cached = cache.open_cache(folder, {stamp}, verify=False)
     assert cached is not None
     return cached
 
@@ -137,7 +144,7 @@ def _find(request: DataRequest, catalogued: Catalogued) -> Path | None:
             raise InputError(f"There is no data at {request.path}. Pass an existing folder or archive.")
         return location
     if catalogued.urls:
-        return download(request.name, catalogued.urls)
+        return download(request.name, catalogued.urls, catalogued.notice)
     if catalogued.generate is None:
         raise InputError(f"{catalogued.obtain} Pass it as --config.data.path=PATH.")
     return None
@@ -152,7 +159,7 @@ def _parsed(catalogued: Catalogued, location: Path | None, scratch: Path, wanted
     if _is_sheet(location):
         yield catalogued.read(location, wanted)
         return
-    with unpacked(location, scratch) as root:
+    with unpacked(location, scratch, catalogued.members) as root:
         yield (read_pack if is_pack(root) else read_tfds if is_tfds(root) else catalogued.read)(root, wanted)
 
 

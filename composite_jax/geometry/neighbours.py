@@ -11,7 +11,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from composite_jax.geometry.vectors import norm
-from composite_jax.kernels import choose_implementation
+from composite_jax.kernels.choice import choose_implementation, run_chosen
+from composite_jax.kernels.limits import MOST_NEIGHBOURS
 
 _DISTANCES_AT_ONCE = 2**20
 
@@ -38,18 +39,21 @@ def knn(queries: Array, points: Array, k: int, implementation: str = "auto") -> 
     chex.assert_shape([queries, points], (None, 3))
     if not 0 < k <= points.shape[0]:
         raise ValueError(f"Cannot find {k} neighbours among {points.shape[0]} points.")
-    return _knn(queries, points, k, choose_implementation("knn", implementation, queries, points))
+    fits = k <= MOST_NEIGHBOURS and not any(jax.export.is_symbolic_dim(rows.shape[0]) for rows in (queries, points))
+    return _knn(queries, points, k, choose_implementation("knn", implementation, queries, points, fits=fits))
 
 
 @functools.partial(jax.jit, static_argnames=("k", "implementation"))
 def _knn(queries: Array, points: Array, k: int, implementation: str) -> Neighbours:
     queries, points = queries.astype(jnp.float32), points.astype(jnp.float32)
-    if implementation == "xla":
-        indices = _search(*lax.stop_gradient((queries, points)), k)
-    else:
+    fixed = lax.stop_gradient((queries, points))
+
+    def kernel(interpret: bool) -> Array:
         from composite_jax.kernels.mosaic import searches
 
-        indices = searches.nearest(*lax.stop_gradient((queries, points)), k, implementation == "interpret")
+        return searches.nearest(*fixed, k, interpret)
+
+    indices = run_chosen(implementation, kernel, lambda: _search(*fixed, k))
     return Neighbours(indices, norm(gather(points, indices) - queries[:, None]))
 
 

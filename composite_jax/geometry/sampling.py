@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from composite_jax.kernels import choose_implementation
+from composite_jax.kernels.choice import choose_implementation, run_chosen
+from composite_jax.kernels.limits import MOST_POINTS
 
 _GROUP = 64  # The farthest row is found in two steps: its group, and its place there.
 
@@ -31,16 +32,25 @@ def farthest_point_sample(points: Array, count: int, start: Array | int = 0, imp
     total = points.shape[0]
     if not 0 < count <= total:
         raise ValueError(f"Cannot sample {count} of {total} points.")
-    return _sample(points, count, start, choose_implementation("farthest_point_sample", implementation, points))
+    fits = not jax.export.is_symbolic_dim(total) and total <= MOST_POINTS
+    chosen = choose_implementation("farthest_point_sample", implementation, points, fits=fits)
+    return _sample(points, count, start, chosen)
 
 
 @functools.partial(jax.jit, static_argnames=("count", "implementation"))
 def _sample(points: Array, count: int, start: Array, implementation: str) -> Array:
-    points, start, total = lax.stop_gradient(points).astype(jnp.float32), jnp.asarray(start, jnp.int32), points.shape[0]
-    if implementation != "xla":
+    points, start = lax.stop_gradient(points).astype(jnp.float32), jnp.asarray(start, jnp.int32)
+
+    def kernel(interpret: bool) -> Array:
         from composite_jax.kernels.mosaic import searches
 
-        return searches.farthest_point_sample(points, count, start, implementation == "interpret")
+        return searches.farthest_point_sample(points, count, start, interpret)
+
+    return run_chosen(implementation, kernel, lambda: _pick_by_pick(points, count, start))
+
+
+def _pick_by_pick(points: Array, count: int, start: Array) -> Array:
+    total = points.shape[0]
     rows = jnp.arange((total + _GROUP - 1) // _GROUP * _GROUP, dtype=jnp.int32)
     axes = tuple(jnp.take(points, rows, 0, mode="clip").T)  # Unlike padding, this allows an export's symbolic size.
 

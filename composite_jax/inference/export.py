@@ -12,6 +12,7 @@ from composite_jax.answers.any_pose import DEFAULT_HEAD
 from composite_jax.data.example import Example, ShapeValues
 from composite_jax.data.placing import FEWEST_POINTS
 from composite_jax.inference.predictor import Predictor
+from composite_jax.kernels.choice import portable
 from composite_jax.parallel.inference import in_float32
 from composite_jax.storage.outputs import check_output, writing_output
 from composite_jax.storage.signatures import EXPORT_USAGE, description_of
@@ -57,7 +58,9 @@ def export(model: Predictor, path: Path, head: str = DEFAULT_HEAD, novelty: bool
         description["categories"] = {"dtype": "int32", "shape": ["batch"], "values": "indices into class_names"}
     if novelty:
         description["second_output"] = "novelty [batch], which is above 1 for a shape unlike those of training"
-    artifact = jax.export.export(jax.jit(in_float32(batched)), platforms=("cpu", "cuda", "tpu"))(*arguments).serialize()
+    with portable(True):
+        exported = jax.export.export(jax.jit(in_float32(batched)), platforms=("cpu", "cuda", "tpu"))(*arguments)
+    artifact = exported.serialize()
     with writing_output(path, ".jax") as file, writing_output(description_of(path), ".json") as beside:
         file.write(artifact)
         beside.write(f"{json.dumps(description | network.task.describe_output(), indent=2)}\n".encode())

@@ -24,6 +24,7 @@ from composite_jax.inference.transfer import likeliest_segments
 from composite_jax.log import logger
 from composite_jax.models.build import OwnBackbones, build_network
 from composite_jax.models.network import Network, Variables
+from composite_jax.parallel.gpus import mention_unused_gpu
 from composite_jax.parallel.inference import Inference
 from composite_jax.parallel.threads import in_threads
 
@@ -36,6 +37,7 @@ _SUMMARIES = {
 
 def load(workdir: str | os.PathLike, backbones: OwnBackbones = None) -> Predictor:
     """Opens a run's best checkpoint. `backbones` are the modules of your own that it was trained with."""
+    mention_unused_gpu()
     config, info, weights = open_run(workdir)
     if config.model.se3.frames.startswith("pca"):
         config.model.se3.test_frames = 4  # Exactly invariant, whatever number the run was scored with.

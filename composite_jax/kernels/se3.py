@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from composite_jax.kernels import se3_blocked, se3_reference
-from composite_jax.kernels.choice import choose_implementation
+from composite_jax.kernels.choice import choose_implementation, run_chosen
 
 
 def se3_conv(
@@ -64,8 +64,12 @@ def se3_conv(
     arguments = (jnp.asarray(features), basis, jnp.asarray(kernel) / in_frames, inputs, edges)
     if implementation == "reference":
         return se3_reference.convolve(*arguments)
-    if implementation == "xla":
-        return se3_blocked.convolve(se3_blocked.xla_aggregator(), *arguments)
-    from composite_jax.kernels.mosaic import se3_aggregate
 
-    return se3_blocked.convolve(se3_aggregate.aggregator(implementation == "interpret"), *arguments)
+    def with_kernels(interpret: bool) -> Array:
+        from composite_jax.kernels.mosaic import se3_aggregate
+
+        return se3_blocked.convolve(se3_aggregate.aggregator(interpret), *arguments)
+
+    return run_chosen(
+        implementation, with_kernels, lambda: se3_blocked.convolve(se3_blocked.xla_aggregator(), *arguments)
+    )

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from tqdm import tqdm
 
 from composite_jax import __version__
 from composite_jax.errors import InputError
 from composite_jax.log import logger
+from composite_jax.storage.locks import locked
 from composite_jax.storage.paths import cache_root
 
 VERSION = 1  # Of all that is stored. Raise it with any change to the descriptions.
@@ -35,7 +35,7 @@ class Index:
         """Describes the files that are new or changed, and returns the usable ones. Others are named and skipped."""
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._keys = {file: self._key(file) for file in files}
-        with FileLock(self._path.with_suffix(".lock")):
+        with locked(self._path.with_suffix(".lock")):
             stored = self._stored_keys()
             with self._connected() as database:
                 database.executemany("DELETE FROM parts WHERE key = ?", zip(stored - set(self._keys.values())))

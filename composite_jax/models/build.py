@@ -32,6 +32,8 @@ def build_network(settings: Any, points: int, info: DataInfo, own: OwnBackbones 
     for branch in BRANCHES:
         if settings.frozen and settings[branch] and not settings[f"{branch}_weights"]:
             raise InputError(f"Frozen backbones need trained weights: set model.{branch}_weights to a file or a run.")
+    wanted = choose("model.regular_up_axis", settings.regular_up_axis, {"auto": info.up, "x": 0, "y": 1, "z": 2})
+    swapped = {wanted: info.up, info.up: wanted}
     module = Composite(
         Head(len(task.output_names), tuple(settings.head_widths), settings.head_dropout),
         backbone(settings.regular),
@@ -39,6 +41,7 @@ def build_network(settings: Any, points: int, info: DataInfo, own: OwnBackbones 
         settings.fusion,
         tuple(settings.branch_head_widths),
         settings.frozen,
+        regular_axes=tuple(swapped.get(axis, axis) for axis in range(3)),
         **task.module_options(settings.decoder_width),  # type: ignore[arg-type]
     )
     return Network(module, task, points, tuple(info.scalar_scales))

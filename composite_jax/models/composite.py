@@ -1,5 +1,6 @@
 """The composite: a regular and a rotation-invariant backbone, under a joint head and one head each."""
 
+import dataclasses
 from typing import NamedTuple
 
 import chex
@@ -42,6 +43,7 @@ class Composite(nn.Module):
         categories: if positive, a segmenter's heads are also told which of so many categories the shape has.
         implementation: of the operations that have kernels; see `kernels.choose_implementation`.
         rematerialise: whether the backbones' blocks are computed twice in training, to save memory.
+        regular_axes: the order in which the regular backbone gets x, y and z, if it was trained with another axis up.
     """
 
     head: Head
@@ -54,6 +56,7 @@ class Composite(nn.Module):
     categories: int = 0
     implementation: str = "auto"
     rematerialise: bool = False
+    regular_axes: tuple[int, ...] = (0, 1, 2)
 
     def setup(self) -> None:
         self.join = Fusion(self.fusion)
@@ -133,10 +136,17 @@ class Composite(nn.Module):
     def _encode(self, clouds: Clouds, train: bool) -> dict[str, Encoding]:
         declaring = [backbone for backbone in self.branches.values() if hasattr(backbone, "searches")]
         clouds = clouds.sharing(search for b in declaring for search in b.searches(clouds.points.shape[1]))
-        encodings = {name: backbone(clouds, train and not self.frozen) for name, backbone in self.branches.items()}
+        learns = train and not self.frozen
+        encodings = {name: backbone(self._shown(name, clouds), learns) for name, backbone in self.branches.items()}
         return lax.stop_gradient(encodings) if self.frozen else encodings
 
     def _decode(self, branch: str, encoding: Encoding, clouds: Clouds, train: bool) -> Array:
         if encoding.point_features is not None:
             return encoding.point_features
-        return self.decoder[branch](encoding, clouds, train)
+        return self.decoder[branch](encoding, self._shown(branch, clouds), train)
+
+    def _shown(self, branch: str, clouds: Clouds) -> Clouds:
+        if branch != "regular" or self.regular_axes == (0, 1, 2):
+            return clouds
+        points, normals = (values[..., list(self.regular_axes)] for values in (clouds.points, clouds.normals))
+        return dataclasses.replace(clouds, points=points, normals=normals)

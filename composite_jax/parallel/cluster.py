@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import socket
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from jax.experimental import multihost_utils
 
 from composite_jax.errors import InputError, TrainingError
 from composite_jax.log import logger
+from composite_jax.parallel.gpus import own_gpus
 
 _LARGEST_MESSAGE = 2**26
 _SHARED_ERRORS = {error.__name__: error for error in (InputError, TrainingError, OSError)}
@@ -46,16 +48,33 @@ def _join(cluster: str, processes: str | None, process: str | None) -> None:
         raise InputError("Use --cluster=slurm, --cluster=tpu, or --cluster=HOST:PORT --processes=N --process=0..N-1.")
     try:
         if explicit:
-            # Left alone, JAX would look for a cluster anyway, and listen on every interface.
+            # Left alone, JAX would look for a cluster anyway.
             numbers = int(processes or 0), int(process or 0)
-            options = {"cluster_detection_method": "deactivate", "coordinator_bind_address": cluster}
-            jax.distributed.initialize(cluster, *numbers, **options)  # type: ignore[arg-type]
+            options = {"cluster_detection_method": "deactivate", "local_device_ids": own_gpus()}
+            address = _listening_address(cluster) if numbers[1] == 0 else None
+            jax.distributed.initialize(cluster, *numbers, coordinator_bind_address=address, **options)  # type: ignore[arg-type]
         else:
-            jax.distributed.initialize(cluster_detection_method="slurm" if cluster == "slurm" else None)
+            method = "slurm" if cluster == "slurm" else None
+            jax.distributed.initialize(local_device_ids=own_gpus(), cluster_detection_method=method)
     except (ValueError, RuntimeError) as error:
         raise InputError(f"Could not join --cluster={cluster}: {error}") from error
     if not is_leader():
         logger.setLevel(logging.ERROR)
+
+
+def _listening_address(cluster: str) -> str | None:
+    """Returns `HOST:PORT` if the others can reach process 0 there. With None, JAX listens on every interface."""
+    host = cluster.rpartition(":")[0].strip("[]")
+    if "JAX_COORDINATOR_BIND_ADDRESS" in os.environ:
+        return None
+    try:
+        family, *_, address = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0]
+        socket.create_server(address, family=family).close()
+    except OSError:  # Such as a Kubernetes Service, or a router's public address.
+        return None
+    # Debian gives a machine's own name a loopback address, which means something else to the other machines.
+    only_here = str(address[0]).startswith("127.") and host not in ("localhost", address[0])
+    return None if only_here else cluster
 
 
 def is_leader() -> bool:

@@ -53,9 +53,14 @@ class Mirror:
             for name in sorted(changed, key=_upload_order):
                 self._write(name, (self._folder / name).read_bytes())
                 self._uploaded[name] = files[name]
-            for name in sorted(self._uploaded.keys() - files.keys(), key=lambda name: name != _marker_of(name)):
+            gone = sorted(self._uploaded.keys() - files.keys(), key=lambda name: name != _marker_of(name))
+            for name in gone:
                 self._store.rm_file(f"{self._root}/{name}")
                 del self._uploaded[name]
+            for name in gone:
+                if name == _marker_of(name):
+                    with contextlib.suppress(FileNotFoundError):  # Only a file system keeps empty folders.
+                        self._store.rm(f"{self._root}/{PurePosixPath(name).parent}", recursive=True)
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -94,7 +99,12 @@ class Mirror:
             return b""
 
     def _write(self, name: str, contents: bytes) -> None:
-        self._store.pipe_file(f"{self._root}/{name}", contents)
+        path = f"{self._root}/{name}"
+        try:
+            self._store.pipe_file(path, contents)
+        except FileNotFoundError:  # Unlike an object store, a file system needs the folders first.
+            self._store.makedirs(path.rpartition("/")[0], exist_ok=True)
+            self._store.pipe_file(path, contents)
 
     def _local_files(self) -> dict[str, tuple[int, int]]:
         files = {path.relative_to(self._folder).as_posix(): path for path in self._folder.rglob("*") if path.is_file()}

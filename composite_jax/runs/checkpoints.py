@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+from absl import flags
 from orbax.checkpoint import v1 as ocp
 
 from composite_jax.errors import InputError, TrainingError
@@ -38,6 +39,19 @@ class _KeepBestAndLatest:
         return [checkpoint.step in kept for checkpoint in checkpoints]
 
 
+def _own_number() -> int:
+    """Returns this process's number for Orbax.
+
+    On a TPU pod, a process has one number from its devices and another from the coordinator. Orbax uses both, unless
+    it is told to keep to the second.
+    """
+    number = ocp.multihost.process_index()
+    if number != jax.process_index():
+        flags.FLAGS.mark_as_parsed()
+        flags.FLAGS["experimental_orbax_use_distributed_process_id"].value = True
+    return number
+
+
 class Checkpoints:
     """Checkpoints by step, as host arrays that suit any device count.
 
@@ -51,7 +65,7 @@ class Checkpoints:
             self._folder.mkdir(parents=True, exist_ok=True)
         elif not self._folder.is_dir():
             raise InputError(f"{workdir} has no checkpoints. Train for at least one epoch first.")
-        context, process = ocp.Context(), jax.process_index()
+        context, process = ocp.Context(), _own_number()
         context.multiprocessing.primary_host, context.multiprocessing.active_processes = process, {process}
         with self._reading(""):
             self._checkpointer = ocp.training.Checkpointer(

@@ -25,6 +25,7 @@ ADDED_SETTINGS = {
     "augment.damage": 0.0,
     "model.use_size": False,
     "train.start_from": "",
+    "model.regular_up_axis": "auto",
 }
 
 

@@ -29,6 +29,8 @@ def resumed_settings(workdir: str, earlier: RunRecord, asked: dict[str, Any], ch
     before, settings = earlier.settings, dict(asked)
     settings["data.points"] = asked["data.points"] or before["data.points"]
     settings["train.start_from"] = asked["train.start_from"] or before["train.start_from"]
+    if asked["model.regular_up_axis"] == "auto":
+        settings["model.regular_up_axis"] = before["model.regular_up_axis"]
     if asked["name"] == before["name"]:
         outdated = [key for key in asked if settings[key] != before[key] and key not in (*chosen, *earlier.chosen)]
         for key in outdated:

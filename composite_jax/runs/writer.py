@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Concatenate, NamedTuple
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from flax import serialization
 
 from composite_jax.errors import InputError, TrainingError
@@ -21,6 +21,7 @@ from composite_jax.runs.checkpoints import Checkpoints, Contents, steps_to_keep
 from composite_jax.runs.metric_log import MetricWriter, read_metrics
 from composite_jax.runs.reader import StoredWeights, read_weights
 from composite_jax.runs.record import RunRecord, has_record, write_json, write_record
+from composite_jax.storage.locks import locked
 from composite_jax.storage.paths import cache_root, replace_bytes, replace_text
 
 _LEAST_PAUSE, _PAUSE_PER_SECOND_WRITING = 4.0, 10
@@ -157,9 +158,8 @@ class RunWriter(contextlib.ExitStack):
         self._pause = max(_LEAST_PAUSE, _PAUSE_PER_SECOND_WRITING * (self._last_write - started))
 
     def _lock(self, file: Path) -> None:
-        """Takes a lock that the system releases when the process ends, however it ends."""
         try:
-            self.enter_context(FileLock(file).acquire(blocking=False))
+            self.enter_context(locked(file, wait=False))
         except Timeout:
             message = f"Another process is training in {self.workdir}. Wait for it, or use a new --workdir."
             raise InputError(message) from None

@@ -46,7 +46,7 @@ class Loop:
         self._settings, self._seed, self._step = settings, seed, step
         self._evaluator, self._shapes, self._validation = evaluator, shapes, validation
         self._steps_per_epoch = steps_per_epoch(settings, len(shapes))
-        self._stepper = self._new_stepper(step)
+        self._stepper, self._validates_first_time = self._new_stepper(step), len(validation) > 0
         self._any_pose = unfitted_any_pose(step.network, step.augmentation)
 
     def run(self, writer: RunWriter, start_from: Callable[[Variables], Variables]) -> None:
@@ -75,6 +75,7 @@ class Loop:
         with progress, deferred_signals() as signals:
             for epoch in itertools.count(step // self._steps_per_epoch):
                 state, history = self._epoch(state, epoch, history, writer, progress, signals), {}
+                self._validates_first_time = False
                 progress.total = self._last_step(state)
                 if progress.total == (epoch + 1) * self._steps_per_epoch:
                     break
@@ -90,7 +91,9 @@ class Loop:
     ) -> TrainState:
         """Takes the steps of an epoch that its `history` does not hold yet, and returns the state after them."""
         started, batches = time.monotonic(), self._batches(epoch)[len(history.get("loss", ())) :]
-        for state, scores in self._stepper.run(state, self._shapes, batches):  # noqa: B020
+        # Validation may run out of memory, so one step before the first there is a checkpoint.
+        pause = len(batches) - 1 if self._validates_first_time else 0
+        for state, scores in self._stepper.run(state, self._shapes, batches, pause):  # noqa: B020
             _require_finite("loss", scores, epoch)
             count = len(scores["loss"])
             scores["seconds"] = np.full(count, (time.monotonic() - started) / count, np.float32)
@@ -98,6 +101,7 @@ class Loop:
             progress.update(count)
             signal, overdue = cluster.largest(max(signals, default=0), writer.overdue)
             ends_epoch = len(history["loss"]) == self._steps_per_epoch
+            overdue = overdue or (pause > 0 and len(history["loss"]) == self._steps_per_epoch - 1)
             if ends_epoch or signal or overdue:
                 step, contents = int(state.step), _contents(cluster.on_host(state))
                 _require_finite("weights", contents["variables"], epoch)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 
@@ -15,7 +16,7 @@ from composite_jax.config import chosen_settings, flatten, make_config
 from composite_jax.data.dataset import Dataset, Role
 from composite_jax.data.fingerprint import FINGERPRINT
 from composite_jax.data.info import DataInfo
-from composite_jax.data.loading import DataRequest, load_dataset
+from composite_jax.data.loading import DataRequest, data_stamp, load_dataset
 from composite_jax.data.memory import StoredMemory, earlier_roles, recall_roles, remember
 from composite_jax.data.resolution import FEWEST, needed_points
 from composite_jax.data.splits import Shares, make_roles, report_copies
@@ -27,6 +28,7 @@ from composite_jax.runs.reader import read_memory, read_record_if_any
 from composite_jax.runs.record import RunRecord
 from composite_jax.runs.resuming import another_run, resumed_settings
 from composite_jax.runs.writer import check_workdir
+from composite_jax.training.pretrained import learnt_up_axis
 
 
 class Plan(NamedTuple):
@@ -82,6 +84,9 @@ def make_plan(config: ConfigDict, workdir: str) -> Plan:
                 denser = dataclasses.replace(request.preprocessor, count=max(2 * points, config.data.kept_points))
                 dataset = _load_everywhere(request._replace(preprocessor=denser))
                 roles = make_roles(dataset, shares, earlier_roles(dataset, inherited) if inherited else None)
+        if config.model.regular_up_axis == "auto":
+            axis = cluster.from_leader(lambda: learnt_up_axis(config.model.regular_weights, config.train.start_from))
+            config = make_config(flatten(config) | {"model.regular_up_axis": axis})
         _check_new_run(workdir, request.path, dataset, roles)
         info = dataclasses.replace(dataset.info, scalar_scales=dataset.select(roles == Role.TRAIN).scalar_scales())
         memory = remember(dataset, roles, inherited)._asdict()
@@ -131,10 +136,14 @@ def _earlier_record(workdir: str) -> RunRecord | None:
 
 def _load_everywhere(request: DataRequest) -> Dataset:
     """Loads on the leader first, so that the others find the cache ready if they share it."""
-    load = functools.cache(lambda: load_dataset(request, verify=cluster.is_leader()))
-    if cluster.from_leader(lambda: load().info.digest) != load().info.digest:
+    if jax.process_count() == 1:
+        return load_dataset(request)
+    load = functools.cache(lambda: load_dataset(request))
+    digest, stamp = cluster.from_leader(lambda: [load().info.digest, data_stamp(request)])
+    dataset = load() if cluster.is_leader() else load_dataset(request, stamp)
+    if dataset.info.digest != digest:
         raise InputError(f"{request.path} holds other shapes here than on the machine of process 0.")
-    return load()
+    return dataset
 
 
 def _check_new_run(workdir: str, path: str, dataset: Dataset, roles: np.ndarray) -> None:

@@ -14,7 +14,7 @@ from composite_jax.models.composite import BRANCHES
 from composite_jax.models.network import Network, Variables
 from composite_jax.models.pretrained.torch_weights import backbone_from_torch
 from composite_jax.runs.buckets import is_bucket
-from composite_jax.runs.reader import read_run
+from composite_jax.runs.reader import read_record_if_any, read_run
 from composite_jax.storage.torch_files import load_state_dict
 from composite_jax.tasks import build_task
 
@@ -62,6 +62,18 @@ def with_earlier_run(variables: Variables, workdir: str, settings: Any, network:
             )
     logger.info(f"Starting from {workdir}, which knows {len(shared)} of these {len(names)} labels.")
     return unflatten_dict(new)
+
+
+def learnt_up_axis(weights: str, start_from: str) -> str:
+    """Returns the axis that was up when the regular backbone learnt its first weights, or `auto` for the data's own."""
+    if weights and not is_bucket(weights) and Path(weights).expanduser().is_file():
+        return "y"  # As in the data of all published checkpoints.
+    source = weights or start_from
+    record = read_record_if_any(source if is_bucket(source) else Path(source).expanduser()) if source else None
+    if record is None:
+        return "auto"
+    axis = record.settings["model.regular_up_axis"]
+    return record.data["up_axis"] if axis == "auto" else axis
 
 
 def _branch_of(variables: Variables, branch: str) -> Variables:

@@ -65,11 +65,11 @@ class Stepper:
             return repeat.lower(state, batches, np.int32(0), self._key).compile()
 
     def run(
-        self, state: TrainState, split: Split, batches: np.ndarray
+        self, state: TrainState, split: Split, batches: np.ndarray, pause: int = 0
     ) -> Iterator[tuple[TrainState, dict[str, np.ndarray]]]:
         """Trains on `batches` `[steps, B]` of `split`. After each call, yields the state and its steps' scores.
 
-        Each state is consumed by the next call.
+        Each state is consumed by the next call. One call ends after `pause` steps.
         """
         if self._compiled is None:
             self._compiled = self.compile(state, split.take(0))
@@ -77,7 +77,8 @@ class Stepper:
                 raise _does_not_fit(f"needs {needed / 1e9:.1f} GB on a device that has {capacity / 1e9:.1f}")
         loaded = self._load(split, batches)
         while len(batches):
-            now, batches = batches[: self._steps_per_call], batches[self._steps_per_call :]
+            count = min(self._steps_per_call, pause) if pause > 0 else self._steps_per_call
+            now, batches, pause = batches[:count], batches[count:], pause - count
             started = time.monotonic()
             try:
                 state, scores = self._compiled(state, loaded, np.int32(len(now)), self._key)

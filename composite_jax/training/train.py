@@ -13,13 +13,14 @@ from composite_jax.data.copies import originals
 from composite_jax.data.dataset import Role
 from composite_jax.evaluation.evaluator import Evaluator, rotation_names
 from composite_jax.evaluation.results import Results, results_table, score_test
-from composite_jax.kernels import choose_implementation
 from composite_jax.models.build import OwnBackbones, build_network
 from composite_jax.models.network import Variables
+from composite_jax.parallel.gpus import mention_unused_gpu
 from composite_jax.runs import buckets
 from composite_jax.runs.writer import RunWriter
 from composite_jax.tasks import Classification
 from composite_jax.training.calibration import fit_any_pose
+from composite_jax.training.devices import check_devices, settle_kernels
 from composite_jax.training.loop import Loop, steps_per_epoch
 from composite_jax.training.novelty_fitting import fit_known
 from composite_jax.training.plan import Plan, make_plan
@@ -63,8 +64,8 @@ def train(
     validate(config)
     rotation_names(config.test.rotations)
     rotation_names(config.augment.rotation)
-    if config.train.kernels != "auto":
-        choose_implementation("training", config.train.kernels)
+    mention_unused_gpu()
+    check_devices(config.train)
     return _carry_out(make_plan(config, workdir), workdir, backbones)
 
 
@@ -73,6 +74,9 @@ def _carry_out(plan: Plan, workdir: str, backbones: OwnBackbones) -> Run:
     network = build_network(config.model, config.data.points, info, backbones)
     if not plan.resumes:
         network.task.check_trainable()
+    settle_kernels(config.train.kernels, network.module)
+    if config.train.kernels == "xla":
+        network = dataclasses.replace(network, module=network.module.clone(implementation="xla"))
     shapes, validation, test = (
         network.task.adopt(dataset.select(roles == role), dataset.info)[1]
         for role in (Role.TRAIN, Role.VALIDATION, Role.TEST)

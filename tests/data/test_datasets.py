@@ -1,12 +1,15 @@
 """Each benchmark in its official layout."""
 
+import shutil
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import composite_jax as cj
 from composite_jax.data.sources import DATASETS
+from composite_jax.data.sources.archives import unpacked
 from composite_jax.data.sources.scanobjectnn import CLASSES
 from composite_jax.data.sources.source import Wanted
 from tests.data import writers as w
@@ -36,6 +39,17 @@ def test_scanobjectnn_variants_read_their_own_files(tmp_path):
     ]
 
 
+def test_only_a_variants_own_files_are_unpacked(tmp_path):
+    w.scanobjectnn(tmp_path / "data")
+    archive = Path(shutil.make_archive(tmp_path / "h5_files", "zip", tmp_path / "data"))
+    with unpacked(archive, tmp_path, DATASETS["scanobjectnn_obj_bg"].members) as root:
+        assert sorted(f"{file.parent.name}/{file.stem}" for file in root.rglob("*.h5")) == [
+            "main_split/test_objectdataset",
+            "main_split/training_objectdataset",
+        ]
+    assert len(prepare("scanobjectnn_obj_bg", archive).test) == 2
+
+
 def test_scanobjectnn_has_the_genuine_class_order(reference):
     assert (reference / "data/formats/scanobjectnn_index/shape_names_ext.txt").read_text().split() == CLASSES
 
@@ -56,6 +70,16 @@ def test_proteins_keep_entries_together_and_potentials_signed(tmp_path):
     first = dataset.train.take(0).per_point
     assert np.corrcoef(first.scalars[:, 0], first.points[:, 0])[0, 1] > 0.9999
     assert first.scalars.min() < 0 < first.scalars.max()
+
+
+def test_the_final_release_of_the_proteins_goes_before_the_first(tmp_path):
+    w.write(tmp_path / "train_set.csv", "protein_id,class_id\n1abc_1:A:A_model1,98\n")
+    w.write(tmp_path / "train_set_final.csv", "protein_id,former_class_id,class_id\n1abc_1:A:A_centered_model1,98,97\n")
+    w.write(tmp_path / "test_set_final.csv", "pdb_id,protein_id,class_id\n2xyz,7,5\n")
+    for name in ("train/1abc_1_A_A_centered_model1_rot.vtk", "test/7_rot.vtk"):
+        w.write(tmp_path / name, w.vtk())
+    source = DATASETS["protein"].read(tmp_path, Wanted())
+    assert (len(source.class_names), source.train[0].label, source.test[0].label) == (98, 97, 5)
 
 
 def test_genuine_protein_tables(reference, tmp_path):

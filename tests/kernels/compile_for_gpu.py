@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from composite_jax import geometry
-from experiments.h100 import h100s
-from experiments.kernel_cases import convolution, convolution_case, stack_cases, with_gradients
+from composite_jax.trials.convolution import convolution, convolution_case, stack_cases, with_gradients
+from experiments.cards import described
 
 
 def cases():
@@ -23,7 +23,7 @@ def cases():
 
 
 if __name__ == "__main__":
-    sharding = jax.sharding.NamedSharding(jax.sharding.Mesh(np.array(h100s(1)), ("gpu",)), jax.P())
+    sharding = jax.sharding.NamedSharding(jax.sharding.Mesh(np.array(described("h100")), ("gpu",)), jax.P())
     for name, (fn, argument) in cases().items():
         if name in sys.argv[1:]:
             abstract = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), argument)

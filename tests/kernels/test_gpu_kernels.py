@@ -1,15 +1,12 @@
 """What can be known about the Pallas kernels without a GPU."""
 
-import logging
-
 import jax
 import numpy as np
 import pytest
 
 import composite_jax as cj
 from composite_jax import geometry
-from composite_jax.kernels import choice
-from experiments.kernel_cases import convolution, convolution_case
+from composite_jax.trials.convolution import convolution, convolution_case
 from tests.kernels.compile_for_gpu import cases
 from tests.support import needs_cuda_compiler, python
 
@@ -57,11 +54,3 @@ def test_a_kernel_that_cannot_run_raises():
         geometry.knn(TIED[0], TIED[0], 4, "pallas")
     with pytest.raises((ValueError, NotImplementedError)):
         jax.jit(convolution("pallas"))(case)
-
-
-def test_auto_takes_a_kernel_only_where_it_is_proven_and_says_so(monkeypatch, caplog):
-    monkeypatch.setattr(choice, "PROVEN", {("proven operation", "cpu")})
-    with caplog.at_level(logging.INFO, "composite_jax"):
-        assert choice.choose_implementation("proven operation", "auto") == "pallas"
-        assert choice.choose_implementation("other operation", "auto") == "xla"
-    assert "pallas implementation of proven operation" in caplog.text and "other operation" not in caplog.text

@@ -9,7 +9,7 @@ import pytest
 
 from composite_jax import kernels
 from composite_jax.kernels.gelu import gelu_and_slope
-from experiments.kernel_cases import convolution, convolution_case, relative_error, stack_cases, with_gradients
+from composite_jax.trials.convolution import convolution, convolution_case, relative_error, stack_cases, with_gradients
 from tests.support import golden
 
 IMPLEMENTATIONS = ["reference", "xla", "interpret"]

@@ -37,6 +37,13 @@ def test_a_run_in_a_bucket_resumes_and_loads(run, model, pack, url):
         assert len(list(folder.glob("checkpoints/[0-9]*"))) <= 3 and (folder / "notes.txt").read_text() == "mine"
 
 
+def test_a_file_url_is_a_run_folder_too(run, model, pack, tmp_path, monkeypatch):
+    monkeypatch.setattr("composite_jax.runs.writer._LEAST_PAUSE", 0.0)
+    assert cj.train(tiny_config(pack), (tmp_path / "new/run").as_uri(), TINY).results == run.results
+    assert len(list(tmp_path.glob("new/run/checkpoints/*"))) <= 3
+    np.testing.assert_array_equal(cj.load(tmp_path / "new/run", TINY).predict(blob(0)), model.predict(blob(0)))
+
+
 def test_a_second_trainer_is_refused_while_the_first_lives(url, tmp_path):
     first, second = (buckets.Mirror(url, tmp_path) for _ in range(2))
     with first.claimed(), pytest.raises(cj.InputError, match="Another process"), second.claimed():

@@ -61,6 +61,20 @@ def test_a_job_survives_losing_either_process_and_resumes_on_one(pack, tmp_path)
     assert [line["step"] for line in records(workdir)] == list(range(40, 1201, 40))
 
 
+def test_a_job_saves_although_its_coordinator_numbers_the_processes_otherwise(pack, tmp_path):
+    as_on_a_tpu_pod = """
+import jax
+from jax._src.distributed import global_state
+def initialize(*arguments, real=jax.distributed.initialize, **options):
+    real(*arguments, **options)
+    jax.devices()
+    global_state.process_id = 1 - global_state.process_id
+jax.distributed.initialize = initialize
+"""
+    finish(pack, tmp_path / "run", processes=2, prelude=as_on_a_tpu_pod)
+    assert latest_step(tmp_path / "run") == records(tmp_path / "run")[-1]["step"]
+
+
 def test_the_leaders_refusal_reaches_every_process(pack, alone):
     with started(pack, alone, "--config.seed=1", processes=2) as job:
         wait_until(lambda: None not in [process.poll() for process in job], [])
@@ -77,7 +91,7 @@ def listening(process):
 
 @pytest.mark.parametrize(("cluster", "method"), [("slurm", "slurm"), ("tpu", None)])
 def test_a_named_cluster_is_left_to_jax(cluster, method, monkeypatch, capsys):
-    def refuse(cluster_detection_method):
+    def refuse(cluster_detection_method, local_device_ids):
         raise ValueError(f"asked for {cluster_detection_method}")
 
     monkeypatch.setattr(jax.distributed, "initialize", refuse)

@@ -11,8 +11,7 @@ from tests.support import needs_cuda_compiler, python
 
 
 @pytest.mark.parametrize(("platform", "kernels"), [("tpu", "xla"), ("cuda", "pallas")])
-def test_a_composite_with_an_se3_branch_lowers(platform, kernels, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu" if platform == "cuda" else platform)
+def test_a_composite_with_an_se3_branch_lowers(platform, kernels):
     config = cj.load_config("demo")
     config.model.invariant = "se3_small"
     config.train.update(kernels=kernels, precision="bfloat16", rematerialise=True, accumulate=2)
@@ -29,6 +28,7 @@ def test_the_step_compiles_for_eight_h100s(arguments):
     assert result.returncode == 0, result.stderr
     cost = json.loads(result.stdout)
     assert cost["tpu_products"] > 0 and 0 < cost["gb_per_device"] < 80
+    assert arguments != "modelnet40" or 0 < cost["sampling_launches"] < 200
     # A ring sends 7/8 of the gradients twice. Much more would mean that activations travel too.
     sent, gradients = sum(kind["sent_mb"] for kind in cost["collectives"].values()), 4e-6 * cost["parameters"]
     assert 1.7 * gradients < sent < 4 * gradients

@@ -8,10 +8,12 @@ import pytest
 import composite_jax as cj
 from composite_jax import models, recipes
 from composite_jax.config import make_config
+from composite_jax.models.build import build_network
 from composite_jax.models.pretrained.torch_weights import backbone_from_torch
 from composite_jax.training import loop
+from composite_jax.training.plan import make_plan
 from composite_jax.training.pretrained import with_pretrained
-from tests.support import TINY, golden, records, tiny_config, write_pack
+from tests.support import TINY, blob, golden, records, tiny_config, write_pack
 
 
 def frozen_config(pack, run, **changes):
@@ -48,6 +50,24 @@ def test_decoders_train_on_frozen_backbones(run, tmp_path):
 def test_frozen_backbones_need_weights(run, pack, tmp_path, changes, message):
     with pytest.raises(cj.InputError, match=message):
         cj.train(frozen_config(pack, run, **changes), tmp_path, TINY)
+
+
+@pytest.mark.parametrize(("setting", "same"), [("auto", True), ("y", False)])
+def test_a_backbone_gets_its_data_in_the_axes_that_it_learnt(run, model, pack, tmp_path, setting, same):
+    config = frozen_config(pack, run, **{"data.up_axis": "y", "model.regular_up_axis": setting})
+    plan = make_plan(config, str(tmp_path))
+    modules = model.network.module, build_network(plan.config.model, 64, plan.info, TINY).module
+    learnt, now = (
+        jax.jit(module.apply)(model.weights.variables, blob(0)[None][..., axes]).embeddings["regular"]
+        for module, axes in zip(modules, ([0, 1, 2], [0, 2, 1]), strict=True)
+    )
+    assert np.allclose(learnt, now, atol=1e-4) == same
+
+
+def test_published_weights_expect_y_up(pack, tmp_path):
+    (tmp_path / "best.pth").touch()
+    plan = make_plan(tiny_config(pack, model__regular_weights=str(tmp_path / "best.pth")), str(tmp_path / "run"))
+    assert build_network(plan.config.model, 64, plan.info, TINY).module.regular_axes == (0, 2, 1)
 
 
 def zeros_for(name):

@@ -7,6 +7,7 @@ from composite_jax import config, recipes
 from composite_jax.runs.migrations import migrate
 from composite_jax.runs.record import RunRecord
 from composite_jax.runs.resuming import resumed_settings
+from tests.support import TINY, tiny_config
 
 
 def demo(**overrides):
@@ -38,3 +39,13 @@ def test_the_same_command_goes_on_with_the_runs_own_settings(earlier):
 def test_another_command_is_refused(earlier, overrides, key):
     with pytest.raises(cj.InputError, match=f"holds another run: train.{key} was"):
         resumed_settings("run", earlier, *demo(**overrides))
+
+
+def test_a_validation_that_fails_does_not_lose_the_epoch(pack, tmp_path, monkeypatch):
+    def out_of_memory(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("composite_jax.evaluation.evaluator.Evaluator.__call__", out_of_memory)
+    with pytest.raises(MemoryError):
+        cj.train(tiny_config(pack), tmp_path, TINY)
+    assert [path.name for path in tmp_path.glob("checkpoints/*")] == ["2"]  # An epoch has three steps.

@@ -19,23 +19,30 @@ class Catalogued(NamedTuple):
         urls: the archives to try in turn.
         generate: the function that makes it from nothing.
         obtain: where to get it, if it cannot be downloaded.
+        notice: what to say before downloading it.
+        members: a regular expression that is found in the names of all archive members worth unpacking.
     """
 
     read: Callable[[Path, Wanted], Source] = read_folder
     urls: tuple[str, ...] = ()
     generate: Callable[[], Source] | None = None
     obtain: str = ""
+    notice: str = ""
+    members: str = ""
+
+
+def _scanobjectnn(variant: str, urls: tuple[str, ...]) -> Catalogued:
+    read = partial(scanobjectnn.read_scanobjectnn, variant)
+    return Catalogued(read, urls, notice=scanobjectnn.NOTICE, members=scanobjectnn.members(variant))
 
 
 DATASETS: dict[str, Catalogued] = {
     "custom": Catalogued(obtain="This config needs a folder of your shapes."),
     "furniture": Catalogued(generate=generate_furniture),
     "modelnet40": Catalogued(modelnet.read_modelnet, modelnet.URLS),
-    "scanobjectnn_obj_only": Catalogued(partial(scanobjectnn.read_scanobjectnn, "obj_only"), scanobjectnn.URLS),
-    "scanobjectnn_obj_bg": Catalogued(partial(scanobjectnn.read_scanobjectnn, "obj_bg"), scanobjectnn.URLS),
-    "scanobjectnn_pb_t50_rs": Catalogued(
-        partial(scanobjectnn.read_scanobjectnn, "pb_t50_rs"), scanobjectnn.HARDEST_URLS
-    ),
+    "scanobjectnn_obj_only": _scanobjectnn("obj_only", scanobjectnn.URLS),
+    "scanobjectnn_obj_bg": _scanobjectnn("obj_bg", scanobjectnn.URLS),
+    "scanobjectnn_pb_t50_rs": _scanobjectnn("pb_t50_rs", scanobjectnn.HARDEST_URLS),
     "mcb": Catalogued(obtain="Fetch MCB_B.tar.gz from https://app.box.com/s/pve9x614z10od4glr5tatgqyuya4b52v."),
     "protein": Catalogued(protein.read_proteins, obtain=protein.OBTAIN),
     "shapenetpart": Catalogued(shapenetpart.read_shapenetpart, shapenetpart.URLS),

@@ -35,8 +35,11 @@ def is_archive(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def unpacked(path: Path, beside: Path) -> Iterator[Path]:
-    """Yields a folder as it is, or an archive's contents in a temporary folder inside `beside`."""
+def unpacked(path: Path, beside: Path, wanted: str = "") -> Iterator[Path]:
+    """Yields a folder as it is, or an archive's contents in a temporary folder inside `beside`.
+
+    Only members in whose names the regular expression `wanted` is found are unpacked.
+    """
     if path.is_dir():
         yield path
         return
@@ -51,7 +54,7 @@ def unpacked(path: Path, beside: Path) -> Iterator[Path]:
         logger.info("Unpacking %s", path)
         try:
             with naming(f"Cannot unpack {path}"):
-                (_unpack_tar if tarfile.is_tarfile(path) else _unpack_zip)(path, folder)
+                (_unpack_tar if tarfile.is_tarfile(path) else _unpack_zip)(path, folder, wanted)
         except _DAMAGE as error:
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
@@ -59,10 +62,10 @@ def unpacked(path: Path, beside: Path) -> Iterator[Path]:
         yield folder
 
 
-def _unpack_zip(path: Path, folder: Path) -> None:
+def _unpack_zip(path: Path, folder: Path, wanted: str) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
-            members = archive.infolist()
+            members = [member for member in archive.infolist() if re.search(wanted, member.filename)]
             # zipfile never yields more than a member's stated size.
             _check_limits(path, len(members), sum(member.file_size for member in members), _free_bytes(folder))
             for member in members:
@@ -73,7 +76,7 @@ def _unpack_zip(path: Path, folder: Path) -> None:
         raise InputError(f"it has a password, or a compression that Python lacks. {_BY_HAND}") from error
 
 
-def _unpack_tar(path: Path, folder: Path) -> None:
+def _unpack_tar(path: Path, folder: Path, wanted: str) -> None:
     """Checks the limits member by member, since a TAR archive has no table of contents."""
     total, free, links = 0, _free_bytes(folder), []
     with tarfile.open(path) as archive:
@@ -82,7 +85,7 @@ def _unpack_tar(path: Path, folder: Path) -> None:
             _check_limits(path, count, total, free)
             if member.issym() or member.islnk():
                 links.append(member)
-            elif member.isfile() and (contents := archive.extractfile(member)):
+            elif member.isfile() and re.search(wanted, member.name) and (contents := archive.extractfile(member)):
                 _write(contents, _target(folder, member.name))
     # Links come last, so that no file is written through one.
     made = []

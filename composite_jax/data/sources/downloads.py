@@ -5,31 +5,33 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from tqdm import tqdm
 
-from composite_jax.data.sources import scanobjectnn
+from composite_jax.data.sources import scanobjectnn, shapenetpart
 from composite_jax.data.sources.archives import is_archive
 from composite_jax.errors import InputError
 from composite_jax.log import logger
+from composite_jax.storage.locks import locked
 from composite_jax.storage.paths import cache_root
 
 # How long a mirror may stay silent, while connecting or at any time after.
 TIMEOUT_SECONDS = 30.0
-# By address, for the archives whose publishers state one.
-CHECKSUMS = {**scanobjectnn.CHECKSUMS}
+# By address, for the archives that have a known one.
+CHECKSUMS = scanobjectnn.CHECKSUMS | shapenetpart.CHECKSUMS
 
 
-def download(name: str, urls: Sequence[str]) -> Path:
-    """Returns the archive from the first of `urls` that delivers one. It is fetched only once."""
+def download(name: str, urls: Sequence[str], notice: str = "") -> Path:
+    """Returns the archive from the first of `urls` that delivers one. It is fetched only once, after the `notice`."""
     folder = cache_root() / "downloads"
     folder.mkdir(parents=True, exist_ok=True)
     # Named after the address, so that data sets which come in one archive share it.
     archives = {url: folder / f"{hashlib.sha256(url.encode()).hexdigest()[:8]}-{Path(url).name}" for url in urls}
-    with FileLock(folder / f"{name}.lock"):
+    with locked(folder / f"{name}.lock"):
         for archive in archives.values():
             if archive.is_file():
                 return archive
+        if notice:
+            logger.warning("%s", notice)
         for url, archive in archives.items():
             if failure := _fetch(url, archive):
                 logger.warning("Could not download %s: %s.", url, failure)

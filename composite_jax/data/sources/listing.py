@@ -1,7 +1,6 @@
 """The files in a user's folder, without hidden files, loops of links, or anything that we wrote."""
 
 import collections
-import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -103,10 +102,9 @@ def _walk(root: Path, left_out: dict[str, list[Path]]) -> Iterator[Path]:
             left_out["a folder that cannot be opened"].append(folder)
             continue
         for path in (folder / name for name in names):
-            # Unlike Path's methods before Python 3.14, these do not raise where permission is denied.
-            if os.path.isfile(path):  # noqa: PTH113
+            if path.is_file():
                 yield path
-            elif not os.path.isdir(path):  # noqa: PTH112
+            elif not path.is_dir():
                 left_out["a broken link, or no ordinary file"].append(path)
             elif path.is_symlink():
                 waiting.append(path)

@@ -1,6 +1,7 @@
 """ScanObjectNN's three variants."""
 
 import functools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,10 @@ from composite_jax.errors import InputError
 URLS = ("https://hkust-vgd.ust.hk/scanobjectnn/h5_files.zip",)
 HARDEST_URLS = ("https://github.com/ma-xu/pointMLP-pytorch/releases/download/dataset/h5_files.zip", *URLS)
 CHECKSUMS = {URLS[0]: "md5:36876af479f9ad39abad5ebcd89038dd"}
+NOTICE = (
+    "ScanObjectNN's makers ask its users to fill in the terms-of-use form at "
+    "https://hkust-vgd.github.io/scanobjectnn/. Their archive has 13 GB."
+)
 CLASSES = "bag bin box cabinet chair desk display door shelf table bed pillow sink sofa toilet".split()  # noqa: SIM905
 _FILES = {
     "obj_only": "main_split_nobg/training_objectdataset.h5",
@@ -19,6 +24,12 @@ _FILES = {
     "pb_t50_rs": "main_split/training_objectdataset_augmentedrot_scale75.h5",
 }
 _COPIES = 5
+
+
+def members(variant: str) -> str:
+    """Returns a pattern that leaves out the HDF5 files which a variant does not need."""
+    folder, name = _FILES[variant].split("/")
+    return rf"(^|{folder}/){re.escape(name).replace('training', '(training|test)')}$|(?<!\.h5)$"
 
 
 def read_scanobjectnn(variant: str, root: Path, _: Wanted) -> Source:

@@ -11,10 +11,18 @@ from composite_jax.data.sources.arrays import array_entries, read_hdf5
 from composite_jax.data.sources.source import SEGMENTATION, Entry, Source, Wanted, locate, present, visible
 from composite_jax.errors import InputError
 
+_ARCHIVE = "shapenetcore_partanno_segmentation_benchmark_v0_normal.zip"
+# The makers' host is often down. Other people's copies count only with the checksum.
+_COPIES = [
+    f"https://huggingface.co/datasets/{name}/resolve/main/{_ARCHIVE}"
+    for name in ("cminst/ShapeNet", "wangps/shapenet_segmentation")
+]
 URLS = (
-    "https://shapenet.cs.stanford.edu/media/shapenetcore_partanno_segmentation_benchmark_v0_normal.zip",
+    f"https://shapenet.cs.stanford.edu/media/{_ARCHIVE}",
+    *_COPIES,
     "https://shapenet.cs.stanford.edu/media/shapenet_part_seg_hdf5_data.zip",
 )
+CHECKSUMS = dict.fromkeys(_COPIES, "sha256:0e26411700bae2da38ee8ecc719ba4db2e6e0133486e258665952ad5dfced0fe")
 _PARTS = {
     "Airplane": 4, "Bag": 2, "Cap": 2, "Car": 4, "Chair": 4, "Earphone": 3, "Guitar": 3, "Knife": 2,
     "Lamp": 4, "Laptop": 2, "Motorbike": 6, "Mug": 2, "Pistol": 3, "Rocket": 3, "Skateboard": 3, "Table": 3,

@@ -7,10 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from composite_jax.errors import InputError
+from composite_jax.kernels.limits import MOST_NEIGHBOURS, MOST_POINTS
 from composite_jax.kernels.mosaic.launch import THREADS, full, iota, launch, load, pad_to, store, strided
-
-# Beyond these, a program's state no longer fits in registers.
-MOST_POINTS, MOST_NEIGHBOURS = 8192, 96
 
 
 def farthest_point_sample(points: Array, count: int, start: Array, interpret: bool) -> Array:

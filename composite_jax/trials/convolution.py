@@ -1,4 +1,4 @@
-"""Inputs for checking and timing the SE(3) convolution, shared by the tests and the timing commands."""
+"""Inputs for checking and timing the SE(3) convolution."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,0 +1,1 @@
+"""Each GPU kernel against plain JAX, in values, gradients and time."""
