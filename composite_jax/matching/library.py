@@ -96,7 +96,7 @@ class Library:
             if same or len(listed) <= finalists or all(placed.distance > _NEAR for _, placed in near.values()):
                 break
 
-        distances = _NEAR + self._unlikeness(shape, seen, any_size)
+        distances = _NEAR + self.unlikeness(shape, seen, any_size)
         poses = {row: in_own_units(placed.pose, seen, part) for row, (part, placed) in near.items()}
         for row, (_, placed) in near.items():
             if placed.distance < _NEAR or row in same:
@@ -125,7 +125,8 @@ class Library:
         nearest = np.arange(len(errors)), errors.argmin(1)
         return np.sqrt(np.abs(errors[nearest])), np.exp(growths[nearest], dtype=float)
 
-    def _unlikeness(self, shape: Shape, seen: Surface, any_size: bool) -> np.ndarray:
+    def unlikeness(self, shape: Shape, seen: Surface, any_size: bool) -> np.ndarray:
+        """Returns `[S]`, by which the parts that do not fit are ranked. `seen` is the surface of `shape`."""
         distances = self._likeness.distances(form_histograms(seen)).astype(float)
         if not any_size:
             widths = self._views[:, 0, -1] - log_lengths(seen.spread(1536), seen.radius)[-1]
