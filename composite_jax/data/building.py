@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
 import zlib
@@ -21,7 +22,7 @@ from composite_jax.data.preprocess import Preprocessor
 from composite_jax.data.shape import Shape, checked
 from composite_jax.data.sources.source import SEGMENTATION, Entry, Source
 from composite_jax.errors import InputError, UnavailableError
-from composite_jax.parallel.threads import in_threads
+from composite_jax.parallel.processes import in_processes, worker_count
 
 
 class _Summary(NamedTuple):
@@ -39,7 +40,9 @@ def build_dataset(folder: Path, source: Source, preprocessor: Preprocessor) -> C
     """Preprocesses the source's entries into files in `folder`. Unusable ones are skipped, with the reason."""
     marked = {Role.TRAIN: source.train, Role.VALIDATION: source.validation, Role.TEST: source.test}
     entries = [(entry, role) for role, own in marked.items() for entry in own]
-    results = in_threads(lambda pair: _attempt(pair[0], source, preprocessor), entries)
+    description, workers = dataclasses.replace(source, train=(), validation=(), test=()), worker_count(len(entries))
+    attempt = functools.partial(_attempt, source=description, preprocessor=preprocessor)
+    results = in_processes(attempt, (_detached(entry) if workers else entry for entry, _ in entries), workers)
     progress = tqdm(results, "Preparing shapes", len(entries), leave=False, unit="shape", disable=None)
     usable, skipped, provisional = [], [], False
     numbers: dict[int, int] = {UNLABELLED: UNLABELLED}
@@ -93,6 +96,21 @@ def build_dataset(folder: Path, source: Source, preprocessor: Preprocessor) -> C
     if strays := [summary.strays for summary in summaries if summary.strays]:
         notes.append(f"Dropped {sum(strays):,} stray points from {len(strays):,} of the {len(kept):,} shapes.")
     return Cached(dataset, notes, provisional)
+
+
+def _detached(entry: Entry) -> Entry:
+    """Returns an entry that another process can load, and that fails there if it fails here."""
+    if not entry.shares_file:
+        return entry
+    try:
+        shape = entry.load()
+    except (OSError, ValueError) as error:
+        return entry._replace(load=functools.partial(_raise, error))
+    return entry._replace(load=lambda: shape)
+
+
+def _raise(error: Exception) -> Shape:
+    raise error
 
 
 def _attempt(entry: Entry, source: Source, preprocessor: Preprocessor) -> tuple[PointValues, _Summary] | Exception:

@@ -1,7 +1,6 @@
 """A trained run, ready for shapes in any form."""
 
 import collections
-import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -14,11 +13,9 @@ from jax import Array
 
 from composite_jax.answers.any_pose import DEFAULT_HEAD, Weights, answer
 from composite_jax.data.example import UNLABELLED, Example, ShapeValues
-from composite_jax.data.files import as_shape, each_shape
 from composite_jax.data.info import DataInfo
-from composite_jax.data.preprocess import Preprocessed
-from composite_jax.data.shape import Shape, checked
-from composite_jax.errors import InputError, all_of, choose, naming
+from composite_jax.errors import InputError, all_of, choose
+from composite_jax.inference.preparing import Preparer, name_of
 from composite_jax.inference.trained import open_run
 from composite_jax.inference.transfer import likeliest_segments
 from composite_jax.log import logger
@@ -26,7 +23,6 @@ from composite_jax.models.build import OwnBackbones, build_network
 from composite_jax.models.network import Network, Variables
 from composite_jax.parallel.gpus import mention_unused_gpu
 from composite_jax.parallel.inference import Inference
-from composite_jax.parallel.threads import in_threads
 
 _SUMMARIES = {
     "unknown": "are unlike the training shapes; `novelty` is above 1 for them.",
@@ -84,7 +80,7 @@ class Predictor:
 
     def __init__(self, network: Network, weights: Weights, info: DataInfo) -> None:
         self.network, self.info, self.weights = network, info, jax.device_put(weights)
-        self._predictions = Inference(self._predict_batch)
+        self._prepare, self._predictions = Preparer(info.preprocessor, network.points), Inference(self._predict_batch)
 
     def __reduce__(self) -> tuple:
         return Predictor, (self.network, jax.device_get(self.weights), self.info)
@@ -146,7 +142,7 @@ class Predictor:
 
         `category` limits the segments to that class's; without it, the likeliest is taken. `name` is for messages.
         """
-        return self.segmenter(category, head)(cloud, _name_of(cloud, name))
+        return self.segmenter(category, head)(cloud, name_of(cloud, name))
 
     def segmenter(self, category: str | None = None, head: str = DEFAULT_HEAD) -> Callable[[Any, str], np.ndarray]:
         """Checks the options of `segment` once, and returns it as a function of a cloud and its name."""
@@ -154,7 +150,7 @@ class Predictor:
         run, told = self._with_head(head), self.network.task.told_category(category)
 
         def label(cloud: Any, name: str) -> np.ndarray:
-            shape, (values, placement, *_) = self._preprocess(cloud, name)
+            shape, (values, placement, *_) = self._prepare(cloud, name)
             (found,) = run([Example(values, ShapeValues(told, radius=np.float32(placement.radius)))])
             if found.unfamiliar:
                 warn_of_unfamiliar_pose(name)
@@ -219,16 +215,8 @@ class Predictor:
         """Streams the usable clouds through `run`, and yields the others' errors in their places."""
         outcomes: collections.deque[InputError | None] = collections.deque()  # None stands for a result to come.
 
-        def attempt(numbered: tuple[int, Any]) -> Example | InputError:
-            number, cloud = numbered
-            try:
-                values, placement, *_ = self._preprocess(cloud, _name_of(cloud, f"Cloud {number}"))[1]
-                return Example(values, ShapeValues(category, radius=np.float32(placement.radius)))
-            except InputError as error:
-                return error
-
         def usable() -> Iterator[Example]:
-            for outcome in in_threads(attempt, enumerate(each_shape(clouds))):
+            for outcome in self._prepare.each(clouds, category):
                 outcomes.append(outcome if isinstance(outcome, InputError) else None)
                 if isinstance(outcome, Example):
                     yield outcome
@@ -239,31 +227,9 @@ class Predictor:
             yield result
         yield from filter(None, outcomes)
 
-    def _preprocess(self, cloud: Any, name: str) -> tuple[Shape, Preprocessed]:
-        """Returns the shape with all its rows, and the network's input."""
-        if isinstance(cloud, str | os.PathLike):
-            cloud = as_shape(cloud)  # Its errors name the file already.
-        with naming(name):
-            shape = dataclasses.replace(as_shape(cloud), parts=None, face_parts=None)
-            preprocessed = self.info.preprocessor(checked(shape, name))
-        if preprocessed.dropped:
-            logger.warning(f"{name}: dropped {preprocessed.dropped} points whose scalars are not finite.")
-        if preprocessed.strays:
-            logger.info(f"{name}: dropped {preprocessed.strays} stray points.")
-        if preprocessed.distinct < self.network.points:
-            logger.warning(
-                f"{name} has {preprocessed.distinct} distinct points and the model takes {self.network.points}, "
-                "so its answer is less reliable."
-            )
-        return shape, preprocessed
-
 
 def warn_of_unfamiliar_pose(name: object) -> None:
     logger.warning(f"{name} lies in an unfamiliar pose, and was re-posed.")
-
-
-def _name_of(cloud: Any, otherwise: str) -> str:
-    return os.fspath(cloud) if isinstance(cloud, str | os.PathLike) else otherwise
 
 
 def _of_head(prediction: Prediction, head: str) -> Prediction:

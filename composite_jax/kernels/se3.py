@@ -61,7 +61,7 @@ def se3_conv(
     edges = lax.stop_gradient(edges)
     # The radius and the bias become part of the weights, so that the poses need neither.
     basis = jnp.concatenate([basis_kernel[:3] * lax.stop_gradient(inverse_radius), basis_kernel[3:], basis_bias[None]])
-    arguments = (jnp.asarray(features), basis, jnp.asarray(kernel) / in_frames, inputs, edges)
+    arguments = (jnp.asarray(features, jnp.float32), basis, jnp.asarray(kernel) / in_frames, inputs, edges)
     if implementation == "reference":
         return se3_reference.convolve(*arguments)
 

@@ -14,6 +14,7 @@ from composite_jax.models.contract import Clouds, Encoding, gather_rows
 from composite_jax.models.decoder import Decoder, append_per_cloud
 from composite_jax.models.fusion import Fusion
 from composite_jax.models.heads import Head
+from composite_jax.models.layers.storage import widened
 
 BRANCHES = ("regular", "invariant")
 
@@ -113,7 +114,7 @@ class Composite(nn.Module):
             clouds = jax.tree.map(lambda values: gather_rows(values, order), clouds)
 
         encodings = self._encode(clouds, train)
-        features = embeddings = {name: encoding.embedding for name, encoding in encodings.items()}
+        features = embeddings = {name: widened(encoding.embedding) for name, encoding in encodings.items()}
         if per_point:
             features = {name: self._decode(name, encoding, clouds, train) for name, encoding in encodings.items()}
         heads = self.classify(features, category, train).heads

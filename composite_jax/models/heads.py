@@ -3,6 +3,7 @@
 from flax import linen as nn
 from jax import Array
 
+from composite_jax.models.layers.storage import widened
 from composite_jax.models.layers.units import Activation, Linear, Unit, relu
 
 
@@ -33,4 +34,4 @@ class Head(nn.Module):
             else:
                 x = self.activation(Linear(width, name=f"hidden_{index}")(x))
             x = nn.Dropout(self.dropout, deterministic=not train)(x)
-        return Linear(self.classes, name="output")(x)
+        return widened(Linear(self.classes, name="output")(x))

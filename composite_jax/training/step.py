@@ -12,6 +12,7 @@ from composite_jax.data.augment import Augmentation
 from composite_jax.data.example import Example
 from composite_jax.errors import choose
 from composite_jax.models.composite import BRANCHES
+from composite_jax.models.layers.storage import activation_type
 from composite_jax.models.network import Network, Variables
 from composite_jax.parallel.devices import on_every_device
 from composite_jax.training.losses import composite_loss
@@ -55,7 +56,8 @@ class TrainStep:
         if self.augments:
             batch = self._augmented(batch, self._cloud_keys(key, state.step, batch.size))
         model_key = jax.random.split(jax.random.fold_in(key, state.step))[1]
-        with jax.default_matmul_precision(_PRECISIONS[self.precision] or jax.config.jax_default_matmul_precision):
+        products = _PRECISIONS[self.precision] or jax.config.jax_default_matmul_precision
+        with jax.default_matmul_precision(products), activation_type(self.precision):
             differentiate = self._gradients if self.parts == 1 else self._accumulated
             gradients, variables, scores = differentiate(state.variables, batch, model_key)
         error = 1 - scores["accuracy"]

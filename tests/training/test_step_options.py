@@ -4,12 +4,13 @@ import chex
 import jax
 import numpy as np
 import pytest
-from jax.extend.core.primitives import dot_general_p
+from jax.flatten_util import ravel_pytree
 
 import composite_jax as cj
 from composite_jax.data.example import Example, PointValues, ShapeValues
+from composite_jax.models.layers.storage import activation_type
 from composite_jax.training import stepper
-from experiments.blank_step import blank_step
+from experiments.blank_step import blank_network, blank_step
 from tests.support import TINY, blob, tiny_config
 
 KEY = jax.random.key(0)
@@ -53,37 +54,57 @@ def test_accumulation_averages_its_parts_gradients(monkeypatch):
     assert abs(halves[0][1] - halves[1][1]) > 1e-3
 
 
-def test_bfloat16_reaches_the_layers_and_spares_geometry_and_statistics():
-    def products(**changes):
-        step = make_step(model__regular="dgcnn_small", **changes)
-        text = jax.jit(step.__call__).lower(jax.eval_shape(step.init, KEY, BATCH), BATCH, KEY).as_text()
-        lines = [line for line in text.splitlines() if "dot_general" in line]
-        return [sum(mark in line for line in lines) for mark in ("lhs_precision_type = bf16", "HIGHEST", "")]
+def test_bfloat16_holds_the_layers_arrays_and_spares_geometry_and_weights():
+    def traced(**changes):
+        step = make_step(**changes)
+        state = jax.eval_shape(step.init, KEY, BATCH)
+        lowered = jax.jit(step.__call__).lower(state, BATCH, KEY)
+        assert jax.tree.map(lambda x: x.dtype, lowered.out_info[0]) == jax.tree.map(lambda x: x.dtype, state)
+        return lowered.as_text()
 
-    (none, exact, total), (halved, still_exact, _) = products(), products(train__precision="bfloat16")
-    assert none == 0 and still_exact == exact > 0 and halved == total - exact
+    plain, halved = traced(), traced(train__precision="bfloat16")
+    on_edges = "tensor<8x16x8x16xbf16>"
+    assert "bf16" not in plain and on_edges in halved
+    assert "x256x3xbf16>" not in halved and "x256x3xf32>" in halved  # The clouds, as they are sampled.
 
 
 @pytest.mark.slow
-def test_training_survives_the_rounding_of_bfloat16(monkeypatch):
-    """A CPU ignores the request, so here the factors are rounded as an accelerator rounds them."""
-
-    def rounded(*factors, precision, **options):
-        if precision == jax.lax.DotAlgorithmPreset.BF16_BF16_F32:
-            factors = [jax.lax.reduce_precision(factor, 8, 7) for factor in factors]
-        return bind(*factors, precision=precision, **options)
-
+def test_training_survives_the_rounding_of_bfloat16():
     def losses(**changes):
         step = make_step(**changes)
         batches = jax.tree.map(lambda values: np.stack([values] * 30), BATCH)
         return np.asarray(jax.jit(step.repeat)(jax.jit(step.init)(KEY, BATCH), batches, np.int32(30), KEY)[1]["loss"])
 
-    exact, bind = losses(), dot_general_p.bind
-    monkeypatch.setattr(dot_general_p, "bind", rounded)
-    halved = losses(train__precision="bfloat16")
+    exact, halved = losses(), losses(train__precision="bfloat16")
     assert np.abs(halved - exact).max() > 1e-3  # The rounding does take place.
     assert halved[0] == pytest.approx(exact[0], abs=0.03) and halved[-10:].mean() < 0.9 * halved[0]
     assert halved[-10:].mean() == pytest.approx(exact[-10:].mean(), rel=0.03)
+
+
+@pytest.mark.slow
+def test_bfloat16_keeps_the_direction_of_a_transformers_and_an_se3_networks_step():
+    def direction(batch, **changes):
+        step = make_step(model__regular="pointbert_small", model__invariant="se3_small", data__points=256, **changes)
+        change = ravel_pytree(update(step, batch)[0])[0]
+        return change / np.linalg.norm(change)
+
+    exact, relabelled = direction(BATCH), BATCH._replace(per_shape=ShapeValues((np.arange(8) + 1) % 3))
+    assert exact @ direction(BATCH, train__precision="bfloat16") > 0.99 > 0.5 > exact @ direction(relabelled)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("regular", "invariant"), [("pointgpt_small", "riconvpp"), ("dgcnn_small", "ri_far")])
+def test_segmenters_take_bfloat16_and_answer_in_float32(regular, invariant):
+    config = tiny_config("", model__regular=regular, model__invariant=invariant, data__points=1024)
+    network, batch = blank_network(config, 1, 4), blank_step(config, 2)[1]
+
+    def loss(variables):
+        logits = network.train(variables, batch, KEY)[0].logits
+        assert logits.dtype == np.float32
+        return logits.sum()
+
+    with activation_type("bfloat16"):
+        assert "bf16" in str(jax.make_jaxpr(jax.grad(loss))(jax.eval_shape(network.init, KEY, batch)))
 
 
 def test_a_batch_that_does_not_divide_or_fit_names_the_setting(pack, tmp_path, monkeypatch):

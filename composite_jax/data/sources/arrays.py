@@ -34,7 +34,7 @@ def array_entries(files: Sequence[Path], read: Callable[[Path], Arrays]) -> list
         for row, label in enumerate(arrays["labels"]):
             name = str(arrays["names"][row]) if "names" in arrays else f"{file.stem}/{row}"
             group = str(arrays["groups"][row]) if "groups" in arrays else ""
-            entries.append(Entry(name, int(label), functools.partial(load, file, row), group))
+            entries.append(Entry(name, int(label), functools.partial(load, file, row), group, shares_file=True))
     return entries
 
 

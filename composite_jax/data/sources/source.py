@@ -13,12 +13,16 @@ CLASSIFICATION, SEGMENTATION = "classification", "segmentation"
 
 
 class Entry(NamedTuple):
-    """One shape, its class, and how to read it. Entries with the same non-empty `group` are never split up."""
+    """One shape, its class, and how to read it. Entries with the same non-empty `group` are never split up.
+
+    If `shares_file`, then `load` reads from a file that is open for many entries, and cannot go to another process.
+    """
 
     name: str
     label: int
     load: Callable[[], Shape]
     group: str = ""
+    shares_file: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -53,7 +53,9 @@ def read_tfds(root: Path, wanted: Wanted) -> Source:
         for row, record in enumerate(records):
             name, group = (np.asarray(record.get(key, b"")).astype(bytes).item().decode() for key in ("name", "group"))
             found.append(
-                Entry(name or f"{split}/{row}", int(record["label"]), functools.partial(load, records, row), group)
+                Entry(
+                    name or f"{split}/{row}", int(record["label"]), functools.partial(load, records, row), group, True
+                )
             )
         return found
 

@@ -10,6 +10,7 @@ from jax import Array, lax
 from composite_jax.geometry.neighbours import smallest
 from composite_jax.models.contract import Clouds, Encoding, Level, Search
 from composite_jax.models.layers.edges import EdgeUnit, max_pool
+from composite_jax.models.layers.storage import widened
 from composite_jax.models.layers.units import Unit, leaky_relu
 from composite_jax.parallel.devices import map_clouds
 
@@ -42,5 +43,5 @@ class DGCNN(nn.Module):
 
 def _similar_rows(features: Array, k: int) -> Array:
     """`[N, k]` nearest rows of `[N, C]`. So many channels need a product, whose error centring limits."""
-    features -= features.mean(0)
+    features = widened(features) - features.mean(0)
     return smallest(jnp.square(features).sum(1) - 2 * jnp.matmul(features, features.T, precision="highest"), k)

@@ -9,6 +9,7 @@ from jax import Array
 from composite_jax.geometry.vectors import safe_sqrt
 from composite_jax.models.contract import Clouds, Encoding, Level, Search, gather_rows, level_searches
 from composite_jax.models.layers.edges import EdgeUnit, max_pool
+from composite_jax.models.layers.storage import widened
 from composite_jax.models.layers.units import Unit, identity, relu
 
 _LEAST_SPREAD = 0.01  # Of the features' spread over the whole cloud. An ordinary cloud has ten times as much.
@@ -58,7 +59,7 @@ def _spread_of_differences(features: Array, neighbours: Array) -> Array:
     they swamp the whole batch's statistics, so it has a floor.
     """
     _, centres, k = neighbours.shape
-    features = features - features[:, :1]  # Differences stay the same, and less cancels below.
+    features = widened(features) - features[:, :1]  # Differences stay the same, and less cancels below.
     own = features[:, :centres]
     around = gather_rows(features, neighbours).sum(2)
     lengths = jnp.square(features).sum(-1)

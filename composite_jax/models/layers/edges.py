@@ -15,6 +15,7 @@ from jax import Array
 from composite_jax import geometry
 from composite_jax.geometry.neighbours import max_and_slot
 from composite_jax.models.contract import gather_rows
+from composite_jax.models.layers.storage import stored, widened
 from composite_jax.models.layers.units import (
     Activation,
     Moments,
@@ -24,6 +25,7 @@ from composite_jax.models.layers.units import (
     project,
     projected_moments,
     relu,
+    row_products,
 )
 from composite_jax.parallel.devices import map_clouds
 
@@ -71,6 +73,9 @@ class EdgeUnit(nn.Module):
         """
         chex.assert_rank(indices, 3)
         chex.assert_not_both_none(edges, centres)
+        # Neighbours differ little from their origins, so the terms for whole points keep every digit.
+        edges = jax.tree.map(stored, edges)
+        neighbours, origins, centres = jax.tree.map(widened, (neighbours, origins, centres))
         on_edges, on_neighbours, on_centres = (0 if x is None else x.shape[-1] for x in (edges, neighbours, centres))
         kernel, bias = linear_params(self, on_edges + on_neighbours + on_centres, self.width, self.use_bias)
         edge_kernel, neighbour_kernel, centre_kernel = jnp.split(kernel, [on_edges, on_edges + on_neighbours])
@@ -84,9 +89,9 @@ class EdgeUnit(nn.Module):
         kernel, per_neighbour, per_centre = jax.tree.map(lambda term: term * scale, terms[1:])
         shift = shift if per_centre is None else shift + per_centre
         if self.pool:
-            return self.activation(_edge_max(edges, kernel, per_neighbour, indices) + shift)
+            return self.activation(stored(_edge_max(edges, kernel, per_neighbour, indices) + shift))
         values = jax.vmap(_edge_values, (0, None, 0, 0))(edges, kernel, per_neighbour, indices)
-        return self.activation(values + shift[..., None, :])
+        return self.activation(stored(values + shift[..., None, :]))
 
 
 def scatter_rows(values: Array, indices: Array, count: int) -> Array:
@@ -109,7 +114,7 @@ def _edge_moments(terms: _Terms, indices: Array) -> Moments:
         neighbours = neighbours - neighbour_mean
         products = uses * neighbours
         if edges is not None and kernel is not None:
-            products += 2 * project(scatter_rows(edges, indices, neighbours.shape[1]), kernel)
+            products += 2 * project(scatter_rows(widened(edges), indices, neighbours.shape[1]), kernel)
         mean, variance = mean + neighbour_mean, variance + as_rows(products * neighbours).sum(0) / count
     if centres is not None:
         centre_mean = as_rows(centres).mean(0)
@@ -123,7 +128,7 @@ def _edge_values(edges: Array | None, kernel: Array | None, neighbours: Array | 
     """One cloud's `[M, K, C]`."""
     terms = [] if edges is None or kernel is None else [project(edges, kernel)]
     terms += [] if neighbours is None else [geometry.gather(neighbours, indices)]
-    return sum(terms[1:], terms[0])
+    return sum(terms[1:], widened(terms[0]))
 
 
 def _to_winners(cotangent: Array, winners: Array, slots: int) -> Array:
@@ -150,8 +155,8 @@ def _edge_max_backward(saved: tuple, cotangent: Array) -> tuple:
     def one_cloud(edges: Array | None, neighbours: Array | None, indices: Array, winners: Array, g: Array) -> tuple:
         d_edges = d_kernel = d_neighbours = None
         if edges is not None:
-            d_values = _to_winners(g, winners, indices.shape[1])
-            d_edges, d_kernel = project(d_values, kernel.T), as_rows(d_values).T @ as_rows(edges)
+            d_values = _to_winners(g.astype(edges.dtype), winners, indices.shape[1])
+            d_edges, d_kernel = project(d_values, kernel.T), row_products(as_rows(d_values), as_rows(edges))
         if neighbours is not None:
             # One neighbour wins each channel, so this is K times less than scattering whole rows.
             rows = jnp.take_along_axis(indices, winners, 1, mode="promise_in_bounds")

@@ -7,6 +7,7 @@ from jax import Array
 
 from composite_jax.models.contract import Clouds, Search, gather_rows
 from composite_jax.models.layers.edges import max_pool
+from composite_jax.models.layers.storage import widened
 from composite_jax.models.layers.units import Linear, Unit, gelu
 
 
@@ -39,10 +40,10 @@ class PatchEncoder(nn.Module):
 def attend(queries: Array, keys: Array, values: Array, heads: int, causal: bool = False) -> Array:
     """Multi-head attention over `[B, T, D]`."""
     queries, keys, values = (x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2) for x in (queries, keys, values))
-    scores = queries @ keys.swapaxes(2, 3) * queries.shape[-1] ** -0.5
+    scores = widened(queries @ keys.swapaxes(2, 3)) * queries.shape[-1] ** -0.5
     if causal:
         scores = jnp.where(jnp.tri(scores.shape[-1], dtype=bool), scores, -1e30)
-    mixed = (jax.nn.softmax(scores) @ values).swapaxes(1, 2)
+    mixed = (jax.nn.softmax(scores).astype(values.dtype) @ values).swapaxes(1, 2)
     return mixed.reshape(*mixed.shape[:2], -1)
 
 

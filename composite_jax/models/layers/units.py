@@ -10,6 +10,7 @@ from flax import linen as nn
 from jax import Array, lax
 
 from composite_jax.kernels.gelu import gelu_and_slope
+from composite_jax.models.layers.storage import product_precision, stored, widened
 
 Activation = Callable[[Array], Array]
 _BLOCK = 256
@@ -39,10 +40,10 @@ _relu.defjvps(lambda tangent, output, _: jnp.where(output > 0, tangent, 0))
 
 @jax.custom_jvp
 def gelu(x: Array) -> Array:
-    return gelu_and_slope(x)[0]
+    return gelu_and_slope(widened(x))[0].astype(x.dtype)
 
 
-gelu.defjvps(lambda tangent, _, x: tangent * gelu_and_slope(x)[1])
+gelu.defjvps(lambda tangent, _, x: tangent * gelu_and_slope(widened(x))[1].astype(x.dtype))
 
 
 def leaky_relu(x: Array) -> Array:
@@ -70,24 +71,31 @@ def as_rows(x: Array) -> Array:
     return x.reshape(-1, x.shape[-1])
 
 
+def row_products(a: Array, b: Array, precision: str | None = None) -> Array:
+    """`a.T @ b` in float32, for rows `[R, I]` and `[R, O]`."""
+    return jnp.matmul(a.T, b, precision=product_precision(a, precision), preferred_element_type=jnp.float32)
+
+
 def outer_sum(a: Array, b: Array, precision: str | None = None) -> Array:
     """`a.T @ b` for rows `[R, I]` and `[R, O]`.
 
     A CPU shares out a product by its output, so a small output is summed in blocks of rows, four times faster.
     """
     if a.shape[1] * b.shape[1] > 4096 or a.shape[0] % _BLOCK:
-        return jnp.matmul(a.T, b, precision=precision)
+        return row_products(a, b, precision)
     if a.shape[1] > b.shape[1]:
         return outer_sum(b, a, precision).T
     # Fused with what comes before or after it, the product would be slow again.
     blocks = lax.optimization_barrier([x.reshape(-1, _BLOCK, x.shape[1]) for x in (a, b)])
-    return lax.optimization_barrier(jnp.einsum("sri,sro->sio", *blocks, precision=precision)).sum(0)
+    sums = jnp.einsum("sri,sro->sio", *blocks, precision=product_precision(a, precision), preferred_element_type="f4")
+    return lax.optimization_barrier(sums).sum(0)
 
 
 @jax.custom_vjp
 def project(x: Array, kernel: Array) -> Array:
-    """`[..., I] @ [I, O]` as one two-dimensional product."""
-    return (as_rows(x) @ kernel).reshape(*x.shape[:-1], kernel.shape[1])
+    """`[..., I] @ [I, O]` as one two-dimensional product, in the type of `x`."""
+    rows = jnp.matmul(as_rows(x), kernel.astype(x.dtype), precision=product_precision(x))
+    return rows.reshape(*x.shape[:-1], kernel.shape[1])
 
 
 project.defvjp(
@@ -98,7 +106,7 @@ project.defvjp(
 
 def moments(x: Array) -> Moments:
     """Of `x` `[..., C]` over all leading axes."""
-    rows = as_rows(x)
+    rows = widened(as_rows(x))
     mean = rows.mean(0)
     # The variance is stationary in the mean, so that path of the gradient is zero and can be skipped.
     return Moments(mean, jnp.square(rows - lax.stop_gradient(mean)).mean(0), rows.shape[0])
@@ -106,8 +114,8 @@ def moments(x: Array) -> Moments:
 
 @jax.custom_vjp
 def _mean_and_covariance(rows: Array) -> tuple[Array, Array]:
-    mean = rows.mean(0)
-    centred = rows - mean
+    mean = widened(rows).mean(0)
+    centred = (rows - mean).astype(rows.dtype)
     return mean, outer_sum(centred, centred, "highest") / rows.shape[0]
 
 
@@ -118,8 +126,8 @@ def _covariance_forward(rows: Array) -> tuple[tuple[Array, Array], tuple[Array, 
 
 def _covariance_backward(saved: tuple[Array, Array], cotangents: tuple[Array, Array]) -> tuple[Array]:
     (rows, mean), (d_mean, d_covariance) = saved, cotangents
-    both_sides = (d_covariance + d_covariance.T) / rows.shape[0]
-    return (rows @ both_sides + (d_mean / rows.shape[0] - mean @ both_sides),)
+    both_sides = ((d_covariance + d_covariance.T) / rows.shape[0]).astype(rows.dtype)
+    return ((project(rows, both_sides) + (d_mean / rows.shape[0] - mean @ both_sides)).astype(rows.dtype),)
 
 
 _mean_and_covariance.defvjp(_covariance_forward, _covariance_backward)
@@ -180,7 +188,7 @@ class Linear(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         kernel, bias = linear_params(self, x.shape[-1], self.width, self.use_bias)
-        return project(x, kernel) + bias
+        return stored(project(stored(x), kernel) + bias)
 
 
 class Unit(nn.Module):
@@ -195,12 +203,12 @@ class Unit(nn.Module):
         """`shared` `[..., J]` counts as put before every row of `x` `[..., K, I]`, and is multiplied only once."""
         extra = 0 if shared is None else shared.shape[-1]
         kernel, bias = linear_params(self, extra + x.shape[-1], self.width, self.use_bias)
-        norm = Norm(name="norm")
+        norm, x = Norm(name="norm"), stored(x)
         if shared is not None or (train and x.shape[-1] >= min(self.width, _COVARIANCE_LIMIT)):
             z = project(x, kernel[extra:])
             z = z if shared is None else z + project(shared, kernel[:extra])[..., None, :]
             scale, shift = norm(bias, moments(z) if train else None)
-            return self.activation(z * scale + shift)
+            return self.activation(stored(z * scale + shift))
         # Statistics that are known beforehand fold into the weights, and the wide array is written only once.
         scale, shift = norm(bias, projected_moments(x, kernel) if train else None)
-        return self.activation(project(x, kernel * scale) + shift)
+        return self.activation(stored(project(x, kernel * scale) + shift))
