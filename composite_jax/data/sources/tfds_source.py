@@ -52,11 +52,8 @@ def read_tfds(root: Path, wanted: Wanted) -> Source:
         found = []
         for row, record in enumerate(records):
             name, group = (np.asarray(record.get(key, b"")).astype(bytes).item().decode() for key in ("name", "group"))
-            found.append(
-                Entry(
-                    name or f"{split}/{row}", int(record["label"]), functools.partial(load, records, row), group, True
-                )
-            )
+            read = functools.partial(load, records, row)
+            found.append(Entry(name or f"{split}/{row}", int(record["label"]), read, group, shares_file=True))
         return found
 
     splits: dict[str, list[Entry]] = {TRAIN: [], VALIDATION: [], TEST: []}
