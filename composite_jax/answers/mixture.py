@@ -64,7 +64,7 @@ def _agreement(evidence: Evidence) -> Array:
     if "regular" not in evidence.votes:
         return jnp.zeros_like(evidence.familiarity)
     both = jax.nn.softmax(evidence.votes["regular"]) * jax.nn.softmax(evidence.votes["invariant"])
-    return jnp.log(both.sum(-1).reshape(*both.shape[:2], -1).mean(2))
+    return jnp.log(both.sum(-1).reshape(*both.shape[:2], -1).mean(2) + 1e-30)
 
 
 # Where calibration starts. While no pose is doubted, this is the joint head.

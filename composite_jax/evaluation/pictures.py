@@ -66,19 +66,26 @@ def shape(cloud: PointValues, mesh: Shape | None, up_axis: int, labellings: Sequ
 def _rendered(mesh: Shape, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns the pixels that a mesh covers when seen along z, and for each the nearest of `points` and the light."""
     assert mesh.faces is not None
-    across, up = np.meshgrid(*[np.linspace(-_EDGE, _EDGE, _PIXELS)] * 2)
-    starts = np.stack([across, up, np.full_like(up, 3)], -1).reshape(-1, 3)
+    steps = np.linspace(-_EDGE, _EDGE, _PIXELS)
+    starts = np.full((_PIXELS**2, 3), 3.0)
+    starts[:, 0], starts[:, 1] = np.tile(steps, _PIXELS), np.repeat(steps, _PIXELS)
     faces, hits = Triangles(mesh.points, mesh.faces).cast(starts, np.array([0, 0, -1]))
-    corners = mesh.points[mesh.faces[faces[faces >= 0]]]
-    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    light = _light(normals / np.linalg.norm(normals, axis=1, keepdims=True)) * (0.85 + 0.12 * hits[faces >= 0, 2:])
-    return (faces >= 0).reshape(up.shape), KDTree(points).query(hits[faces >= 0])[1], light
+    covered = faces >= 0
+    seen = faces[covered]
+    triangles = mesh.faces[seen]  # Nested, these would take mypy minutes.
+    corners = mesh.points[triangles]
+    first, second = corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]
+    normals: np.ndarray = np.cross(first, second)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    nearness = 0.85 + 0.12 * hits[covered, 2:]
+    return covered.reshape(_PIXELS, _PIXELS), KDTree(points).query(hits[covered])[1], _light(normals) * nearness
 
 
 def _light(normals: np.ndarray) -> np.ndarray:
     """Returns the brightness `[N, 1]` of a surface whose `normals` `[N, 3]` have any sign."""
     facing = np.where(normals[:, 2:] < 0, -normals, normals)
-    return 0.35 + 0.65 * np.clip(facing @ _LAMP, 0, 1)[:, None]
+    lit: np.ndarray = np.clip(facing @ _LAMP, 0, 1)
+    return 0.35 + 0.65 * lit[:, None]
 
 
 def _lines(axes: Any, x: list, curves: dict[str, list], x_label: str, y_label: str) -> None:

@@ -84,7 +84,8 @@ class _Comparisons:
 
 def _grouped(order: Sequence[int], known: _Comparisons) -> list[_Group]:
     """Each connected set's finest shape leads those that match it. The others start again."""
-    groups, left = [], list(order)
+    groups: list[_Group] = []
+    left = list(order)
     while left:
         sets = list(_connected(left, known.links))
         known.add((rows[0], row) for rows in sets for row in rows)
@@ -111,7 +112,7 @@ def _connected(rows: Sequence[int], links: dict[int, dict[int, Match]]) -> Itera
 
 def _nearest(space: Space, rows: Sequence[int], among: Sequence[int], count: int) -> Iterator[Pair]:
     asking, offered = np.flatnonzero(np.isin(space.rows, rows)), np.isin(space.rows, among)
-    vectors, count = space.vectors - space.vectors.mean(0), min(count + 1, offered.sum())
+    vectors, count = space.vectors - space.vectors.mean(0), min(count + 1, int(offered.sum()))
     others, names = vectors[offered], space.rows[offered]
     for block in np.array_split(asking, 1 + len(asking) // 512) if count else ():
         distances = np.square(others).sum(1) - 2 * vectors[block] @ others.T

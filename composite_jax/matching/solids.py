@@ -91,7 +91,8 @@ def solid(mesh: Shape) -> Solid:
     corners = vertices[faces.reshape(-1, 3)]
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     areas = np.linalg.norm(normals, axis=1)
-    faces, normals, areas = (values[areas > 1e-14] for values in (faces.reshape(-1, 3), normals, areas))
+    proper = areas > 1e-14
+    faces, normals, areas = faces.reshape(-1, 3)[proper], normals[proper], areas[proper]
     rounding = rounding_allowance(mesh.points[used], radius, max(spreads[0], 0.002 * radius)) / radius
     measures = normals / areas[:, None], areas / areas.sum(), spreads / radius, radius, rounding
     return Solid(vertices, faces, *measures, *facet_allowances(vertices, faces))

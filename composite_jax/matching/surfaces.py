@@ -148,9 +148,10 @@ def surface(shape: Shape) -> Surface:
     axes = np.linalg.eigh(np.cov(points.T.astype(float)))[1]
     axes *= np.sign(np.linalg.det(axes))
     back = as_matrix(Pose(placement.radius * axes, placement.centre))
-    return Surface(
-        np.float32(placement.apply(vertices) @ axes), faces, *np.float32([points @ axes, normals @ axes]), back
+    vertices, points, normals = (
+        (rows @ axes).astype(np.float32) for rows in (placement.apply(vertices), points, normals)
     )
+    return Surface(vertices, faces, points, normals, back)
 
 
 def as_matrix(pose: Pose) -> np.ndarray:

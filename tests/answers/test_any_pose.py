@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 import composite_jax as cj
+from composite_jax.answers.evidence import Evidence
+from composite_jax.answers.mixture import UNCALIBRATED
 from composite_jax.data.example import Example, ShapeValues
 from composite_jax.inference.export import export
 from composite_jax.tasks.metrics import calibration_error
@@ -127,3 +129,10 @@ def test_a_damaged_head_is_explained(run, tmp_path):
     (copy / "any_pose.msgpack").write_bytes((copy / "any_pose.msgpack").read_bytes()[:999])
     with pytest.raises(cj.InputError, match="is damaged"):
         cj.load(copy, TINY)
+
+
+def test_branches_that_flatly_disagree_still_give_probabilities():
+    sure = np.float32([[[500, 0], [500, 0]]])
+    votes = {"joint": sure, "regular": sure, "invariant": -sure}
+    evidence = Evidence(votes, np.zeros((1, 2)), np.array([True]), np.eye(3)[None], {})
+    np.testing.assert_allclose(np.exp(UNCALIBRATED.logits(evidence)), [[1, 0]], atol=1e-6)

@@ -4,6 +4,7 @@ import shutil
 import types
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -12,8 +13,10 @@ from composite_jax.data.sources import DATASETS
 from composite_jax.data.sources.archives import unpacked
 from composite_jax.data.sources.scanobjectnn import CLASSES
 from composite_jax.data.sources.source import Wanted
+from composite_jax.models.build import build_network
+from composite_jax.training.plan import make_plan
 from tests.data import writers as w
-from tests.support import blob, load, needs_reader, records, splits
+from tests.support import TINY, blob, load, needs_reader, records, splits
 
 WITH_TORCH = pytest.param("dfaust", marks=pytest.mark.torch)
 
@@ -159,6 +162,13 @@ def test_each_config_trains(tmp_path, name):
     config = cj.load_config(name)
     config.data.path = str(tmp_path / "data")
     config.train.update(epochs=1, batch_size=2)
-    run = cj.train(config, tmp_path / "run")
+    plan = make_plan(config, str(tmp_path / "run"))
+    network = build_network(config.model, config.data.points, plan.info)
+    assert jax.eval_shape(network.init, jax.random.key(0), plan.dataset.select(plan.roles >= 0).take([0, 1]))["params"]
+    # Each config's own backbones are traced above. Compiling them takes minutes, so only the main one's are trained.
+    stand_ins = {config.model.regular: TINY["tiny_regular"], config.model.invariant: TINY["tiny_invariant"]}
+    run = cj.train(
+        config, tmp_path / "run", None if name == "modelnet40" else {k: v for k, v in stand_ins.items() if k}
+    )
     (record,) = records(run.workdir)
     assert record["step"] >= 2 and record["loss"] > 0 and run.results["so3"]["shapes"] > 0

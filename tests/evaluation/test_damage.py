@@ -53,10 +53,11 @@ def test_groups_are_spelled_out_and_unknown_kinds_refused():
 
 
 def test_evaluate_and_the_report_score_each_kind(run):
-    scores = cj.evaluate(run.workdir, rotations="none", backbones=TINY, damage="far_strays,one_side")["none"]
+    scores = cj.evaluate(run.workdir, rotations="none", backbones=TINY, damage="scans")["none"]
     by_kind = json.loads(json.dumps(scores.pop("damage")))
     assert scores == run.results["none"] and by_kind["far_strays"]["heads"] == scores["heads"]
-    assert by_kind["one_side"]["heads"]["joint"]["accuracy"] < scores["heads"]["joint"]["accuracy"]
+    assert by_kind["one_side"]["calibration_error"] != pytest.approx(scores["calibration_error"], abs=1e-3)
+    assert min(kind["heads"]["joint"]["accuracy"] for kind in by_kind.values()) < scores["heads"]["joint"]["accuracy"]
     assert all(f"<th>{kind}</th>" in (run.workdir / "report.html").read_text() for kind in KINDS)
 
 

@@ -113,9 +113,9 @@ def test_a_second_trainer_is_refused(pack, copy):
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(run, pack, copy, monkeypatch):
     real = Stepper.run
 
-    def poisoned(self, state, split, batches):
+    def poisoned(self, state, split, *rest):
         columns = split.columns.with_points(points=np.full_like(split.columns.per_point.points, np.nan))
-        return real(self, state, dataclasses.replace(split, columns=columns), batches)
+        return real(self, state, dataclasses.replace(split, columns=columns), *rest)
 
     monkeypatch.setattr(Stepper, "run", poisoned)
     with pytest.raises(cj.TrainingError, match="Non-finite loss in epoch 13"):

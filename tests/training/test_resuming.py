@@ -22,6 +22,7 @@ def earlier(request, monkeypatch):
     """A run with a chosen batch size, after which a recipe and a default have changed."""
     settings, chosen = demo(batch_size=8)
     if request.param == "format 2":
+        settings |= recipes.SMALL | {"train.batch_size": 8, "train.epochs": settings["train.epochs"]}  # As it was then.
         description, settings = migrate({"format_version": 2, "data": {"part_offsets": []}}, settings)
         chosen = description["chosen"]
     monkeypatch.setitem(recipes.SMALL_FOR_SCANS, "train.learning_rate", 0.5)

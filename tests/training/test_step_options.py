@@ -65,7 +65,7 @@ def test_bfloat16_holds_the_layers_arrays_and_spares_geometry_and_weights():
     plain, halved = traced(), traced(train__precision="bfloat16")
     on_edges = "tensor<8x16x8x16xbf16>"
     assert "bf16" not in plain and on_edges in halved
-    assert "x256x3xbf16>" not in halved and "x256x3xf32>" in halved  # The clouds, as they are sampled.
+    assert "<8x256x3xbf16>" not in halved and "<8x256x3xf32>" in halved  # The clouds, as they are sampled.
 
 
 @pytest.mark.slow
