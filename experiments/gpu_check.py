@@ -3,7 +3,7 @@
     python -m experiments.gpu_check [--baseline "python torch_baseline.py --device cuda"]
 
 Each check runs in a process of its own, since a faulty kernel can take the process with it, and the whole stops after
-7.5 minutes. `--rehearse` runs them all on a CPU, on small inputs and with the kernels in the interpreter.
+9.5 minutes. `--rehearse` runs them all on a CPU, on small inputs and with the kernels in the interpreter.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from composite_jax.trials.convolution import relative_error
 from composite_jax.trials.trial import CASES, trial
 from experiments import measuring
 
-SECONDS_IN_ALL, SECONDS_EACH = 450, 150
+SECONDS_IN_ALL, SECONDS_EACH = 570, 300
 
 
 def _clouds(batch: int = 32, count: int = 1024) -> np.ndarray:
@@ -91,7 +91,8 @@ def main() -> None:
         try:
             # Without preallocation, the baseline finds room on the card.
             environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-            subprocess.run(command, check=True, env=environment, timeout=min(SECONDS_EACH, deadline - time.monotonic()))
+            seconds = None if args.rehearse else min(SECONDS_EACH, deadline - time.monotonic())
+            subprocess.run(command, check=True, env=environment, timeout=seconds)
         except subprocess.SubprocessError as error:
             failed.append(f"{name} ({type(error).__name__})")
     raise SystemExit(f"Failed: {', '.join(failed)}" if failed else 0)

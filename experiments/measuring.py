@@ -93,7 +93,7 @@ def time_config(
     A step's time is the second epoch's, with loading, augmentation, sampling and neighbour search. Prediction
     includes preprocessing, and is timed with normals given and estimated. With `parts`, the task is segmentation.
     """
-    clouds = np.random.default_rng(0).normal(size=(batch * steps, points, 6)).astype(np.float32)
+    clouds = np.random.default_rng(0).uniform(-1, 1, (batch * steps, points, 6)).astype(np.float32)
     config = cj.load_config(name)
     config.update_from_flattened_dict(settings or {})
     with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, COMPOSITE_JAX_CACHE=scratch):

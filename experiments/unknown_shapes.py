@@ -23,11 +23,11 @@ def by_class(path: Path, seen: Path) -> dict[str, list[Any]]:
     if path.is_dir():
         for file in sorted(path.glob("*/*")):
             shapes[file.parent.name] += [] if (seen / file.relative_to(path)).exists() else [file]
-        return shapes
+        return dict(shapes)
     pack = dict(np.load(path))
     for points, label in zip(pack["points"], pack["labels"], strict=True):
         shapes[str(pack["class_names"][label])].append(points)
-    return shapes
+    return dict(shapes)
 
 
 def main() -> None:

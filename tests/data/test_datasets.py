@@ -11,6 +11,7 @@ import pytest
 import composite_jax as cj
 from composite_jax.data.sources import DATASETS
 from composite_jax.data.sources.archives import unpacked
+from composite_jax.data.sources.downloads import CHECKSUMS
 from composite_jax.data.sources.scanobjectnn import CLASSES
 from composite_jax.data.sources.source import Wanted
 from composite_jax.models.build import build_network
@@ -113,6 +114,11 @@ def test_genuine_shapenetpart_files(reference, release, shapes, normals):
         dataset.train.categories.tolist().index(dataset.info.class_names.index("Skateboard"))
     )
     assert 45 in skateboard.per_point.segments and set(skateboard.per_point.segments) <= {44, 45, 46}
+
+
+def test_shapenetpart_has_other_hosts_and_those_have_a_checksum():
+    elsewhere = [url for url in DATASETS["shapenetpart"].urls if ".stanford.edu/" not in url]
+    assert elsewhere and set(elsewhere) <= set(CHECKSUMS)
 
 
 def test_shapenetpart_as_hdf5(tmp_path):
