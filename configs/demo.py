@@ -1,4 +1,4 @@
-"""A small composite on furniture that is generated on the spot: no download, and a minute or two on 2 cores.
+"""A small composite on furniture that is generated on the spot: no download, and about three minutes on 2 cores.
 
 python -m composite_jax.main --config=configs/demo.py
 """

@@ -11,6 +11,7 @@ from composite_jax.answers.evidence import Evidence, is_slight
 
 VOTERS = ("joint", "regular", "invariant", "scorer")
 _FLOOR_MARGIN = 0.4  # The log of how far outputs scatter above the floor.
+_SHARPENING = 1.2  # Even without the floor, a network that was trained with smoothing is less sure than it is right.
 
 
 class Mixture(NamedTuple):
@@ -56,7 +57,8 @@ class Mixture(NamedTuple):
         mixed = jax.nn.logsumexp(experts + jnp.log(shares + 1e-30).reshape(-1, 2, *inner), 1)
         # A smooth form of subtracting the floor, which keeps the order and never reaches zero.
         floor = jnp.log(self.smoothing + 1e-30) - np.log(mixed.shape[-1])
-        return jax.nn.log_softmax(mixed - jax.nn.softplus(2 * (floor + _FLOOR_MARGIN - mixed)))
+        without_floor = mixed - jax.nn.softplus(2 * (floor + _FLOOR_MARGIN - mixed))
+        return jax.nn.log_softmax(without_floor * jnp.where(self.smoothing > 0, _SHARPENING, 1))
 
 
 def _agreement(evidence: Evidence) -> Array:
