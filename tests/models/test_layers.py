@@ -8,7 +8,7 @@ import pytest
 
 from composite_jax.models import gather_rows
 from composite_jax.models.layers.edges import EdgeUnit, max_pool
-from composite_jax.models.layers.units import Unit
+from composite_jax.models.layers.units import Linear, Unit
 
 rng = np.random.default_rng(0)
 INDICES = rng.integers(0, 40, (2, 32, 8))
@@ -82,3 +82,10 @@ def test_edge_unit(names, train, pool):
 def test_max_pool_sends_its_gradient_to_the_first_winner():
     gradient = jax.grad(lambda x: max_pool(x).sum())(np.float32([[1, 5], [3, 5], [3, 2]]))
     np.testing.assert_array_equal(gradient, [[0, 1], [1, 0], [0, 0]])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int32])
+def test_narrow_and_whole_numbers_do_not_round_the_weights(dtype):
+    layer, x = Linear(4), np.arange(12, dtype=np.float32).reshape(2, 2, 3)
+    variables = layer.init(jax.random.key(0), x)
+    np.testing.assert_array_equal(layer.apply(variables, x.astype(dtype)), layer.apply(variables, x))

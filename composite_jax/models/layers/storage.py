@@ -8,11 +8,12 @@ activation_type = jax.make_user_context(default_value="float32")
 
 
 def stored(x: Array) -> Array:
-    """Returns `x` in the `activation_type` if it has a row for each point or edge. One for each cloud is small."""
-    return x.astype(activation_type.value) if x.ndim > 2 and activation_type.value != "float32" else x
+    """Returns `x` in the `activation_type` if it has a row for each point or edge. Anything else is `widened`."""
+    return x.astype(activation_type.value) if x.ndim > 2 and activation_type.value != "float32" else widened(x)
 
 
 def widened(x: Array) -> Array:
+    """Returns `x` in float32 at least."""
     return x.astype(jnp.promote_types(x.dtype, jnp.float32))
 
 
