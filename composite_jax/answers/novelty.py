@@ -10,19 +10,18 @@ from composite_jax import geometry
 from composite_jax.data.example import PointValues
 from composite_jax.geometry import dot
 
-_PROBES, _VIEWS, _RANK = 128, 16, 12
+_POINTS, _PAIRED = 512, 64
 NEAREST = 0.002  # Distances below this are all alike.
 _DOUBT_WEIGHT = 0.5
 _JUST_KNOWN = -0.01
 
 
 class Traits(NamedTuple):
-    """What novelty is judged by: `embedding` `[B, D]`, `form` `[B, F]`, `doubt` `[B]` and `hidden` `[B, 2]`."""
+    """What novelty is judged by: `embedding` `[B, D]`, `form` `[B, F]` and `doubt` `[B]`."""
 
     embedding: Any
     form: Any
     doubt: Any
-    hidden: Any
 
 
 def traits(heads: dict[str, Array], embeddings: dict[str, Array], clouds: PointValues | None) -> Traits:
@@ -30,21 +29,19 @@ def traits(heads: dict[str, Array], embeddings: dict[str, Array], clouds: PointV
     branch = "invariant" if "invariant" in embeddings else "regular"
     surest = jax.nn.log_softmax(heads.get(branch, heads["joint"])).max(-1)
     doubt = -_DOUBT_WEIGHT * surest.reshape(len(surest), -1).mean(1)
-    if clouds is None:
-        return Traits(embeddings[branch], None, doubt, None)
-    form, hidden = (jax.vmap(measure)(clouds.points, clouds.normals) for measure in (form_histograms, hidden_shares))
-    return Traits(embeddings[branch], form, doubt, hidden)
+    form = None if clouds is None else jax.vmap(form_histograms)(clouds.points, clouds.normals)
+    return Traits(embeddings[branch], form, doubt)
 
 
 def form_histograms(points: Array, normals: Array) -> Array:
     """Returns `[F]` that needs no training. An embedding drops what no class depends on, such as a ring's hole."""
-    offsets = points[: 4 * _PROBES] - points[: 4 * _PROBES].mean(0)
+    offsets = points[:_POINTS] - points[:_POINTS].mean(0)
     along = geometry.rotate(offsets, geometry.principal_axes(offsets).T)
     even = along / jnp.sqrt(jnp.square(along).mean(0) + 1e-5)  # Equally wide in every direction.
-    outward = jnp.abs(dot(geometry.unit(offsets), normals[: 4 * _PROBES]))
+    outward = jnp.abs(dot(geometry.unit(offsets), normals[:_POINTS]))
     shares = [
         _bins(geometry.norm(even) / 3, 10).mean(0),
-        _bins(geometry.norm(even[: _PROBES // 2, None] - even) / 5, 12).mean((0, 1)),
+        _bins(geometry.norm(even[:_PAIRED, None] - even) / 5, 12).mean((0, 1)),
         (_bins(geometry.norm(offsets), 8)[:, :, None] * _bins(outward, 4)[:, None]).mean(0).ravel() / 4,
     ]
     return jnp.sqrt(jnp.concatenate(shares) + 1e-4)
@@ -53,21 +50,6 @@ def form_histograms(points: Array, normals: Array) -> Array:
 def _bins(shares: Array, count: int) -> Array:
     """Splits each of `shares` `[...]` between its two nearest bins: `[..., count]`."""
     return jnp.maximum(1 - jnp.abs(jnp.clip(shares, 0, 1)[..., None] * (count - 1) - jnp.arange(count)), 0)
-
-
-def hidden_shares(points: Array, normals: Array) -> Array:
-    """Returns the least and the mean share `[2]` of a preprocessed cloud that has more of it in front or behind.
-
-    From a scanner's place there is none. The directions come from the cloud itself, and so turn with it.
-    """
-    probes = points[:_PROBES]
-    reach = jnp.square(geometry.knn(probes, points[: 4 * _PROBES], _RANK + 1, "xla").distances[:, -1].mean() + 1e-6)
-    views = geometry.unit(jnp.concatenate([points[:_VIEWS], normals[:_VIEWS]]))
-    apart = probes[:, None] - points[: 2 * _PROBES]
-    depths = dot(apart, views[:, None, None]) ** 2
-    beside = dot(apart, apart) - depths + jnp.maximum(reach - depths, 0)
-    shares = jnp.clip(2 - 4 * beside.min(2) / reach, 0, 1).mean(1)
-    return jnp.stack([shares.min(), shares.mean()])
 
 
 class Bank(NamedTuple):
@@ -87,7 +69,8 @@ class Bank(NamedTuple):
 class Known(NamedTuple):
     """Training shapes, `whole` and `damaged`, measured from their mean `embedding` `[D]` and mean `form` `[F]`.
 
-    `detectors` `[2, D + F + 3]` are linear tests for damage, which excuses a shape if it is near a damaged one.
+    `detector` `[D + F + 1]` holds the weights and the bias of a test for damage. That excuses a shape if it is near a
+    damaged one.
     """
 
     embedding: Any
@@ -95,7 +78,7 @@ class Known(NamedTuple):
     form_weight: Any
     whole: Bank = Bank((), ())
     damaged: Bank = Bank((), ())
-    detectors: Any = ()
+    detector: Any = ()
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Known:
@@ -106,14 +89,10 @@ class Known(NamedTuple):
         directions = offsets / jnp.sqrt(jnp.square(offsets).sum(-1, keepdims=True) + 1e-20)
         return jnp.concatenate([directions, self.form_weight * (found.form - self.form)], 1)
 
-    def clues(self, found: Traits) -> Array:
-        """Returns the inputs `[B, D + F + 3]` of the detectors."""
-        return jnp.concatenate([self.vectors(found), found.hidden, jnp.ones_like(found.hidden[:, :1])], 1)
-
     def novelty(self, found: Traits) -> Array:
         """Returns `[B]`, above 1 for an unknown shape. An excused one ends just below that."""
         vectors = self.vectors(found)
         as_whole, as_damaged = (bank.log_distances(vectors).min(1) + found.doubt for bank in (self.whole, self.damaged))
-        damage = jnp.clip((self.clues(found)[:, None] * self.detectors).sum(2).max(1), 0, 1)
+        damage = jnp.clip((vectors * self.detector[:-1]).sum(1) + self.detector[-1], 0, 1)
         excused = jnp.maximum(as_whole + damage * (as_damaged - as_whole), _JUST_KNOWN)
         return jnp.exp(jnp.minimum(as_whole, excused))

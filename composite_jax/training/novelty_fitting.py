@@ -10,10 +10,11 @@ from composite_jax.evaluation.evaluator import Evaluator
 from composite_jax.training.scanned import scanned
 
 _MOST_WHOLE, _MOST_DAMAGED, _COPIES = 3000, 1200, 4
-_FALSE_ALARMS, _DAMAGED_FALSE_ALARMS = 0.05, 0.02
+_FALSE_ALARMS, _DAMAGED_FALSE_ALARMS = 0.05, 0.03
 _FORM_TO_EMBEDDING, _FORM_NOISE = 0.7, 1e-4
 _OWN_CLASS = 0.7  # How much a row's reach follows the spread of its own class, rather than that of all.
-_LEANINGS = (0.6, -1.5)  # Added to the log odds of being one-sided, and of other damage, which is harder to tell.
+_LEANING = -1.0  # Added to the log odds of damage, since whatever is new also looks a little damaged.
+_SPACING_NEIGHBOURS = 3
 
 
 def fit_known(
@@ -34,26 +35,23 @@ def fit_known(
         scores = _scores(known, bank, evaluator.traits(weights, held.thinned(_MOST_DAMAGED)), False)
     known = known._replace(whole=bank._replace(reaches=bank.reaches * _limit(scores, _FALSE_ALARMS)))
     if not augmentation.damage:  # To a network that has never met damage, a damaged shape really is unknown.
-        never = np.zeros((2, known.clues(whole).shape[1]), np.float32)
-        return known._replace(damaged=Bank(*(values[:1] for values in known.whole)), detectors=never)
+        never = np.zeros(bank.rows.shape[1] + 1, np.float32)
+        return known._replace(damaged=Bank(*(values[:1] for values in known.whole)), detector=never)
     sources = np.linspace(0, len(shapes), min(_COPIES * len(shapes), _MOST_DAMAGED), endpoint=False).astype(int)
     damaged = evaluator.traits(weights, scanned(shapes.subset(sources), augmentation, seed))
     return _excusing(known, whole, damaged, sources)
 
 
 def _excusing(known: Known, whole: Traits, damaged: Traits, sources: np.ndarray) -> Known:
-    """Adds `damaged` copies of the rows `sources` of `whole`, and the tests that tell them from those."""
-    scans = _bank(known, damaged)
-    limit = _limit(_scores(known, scans, damaged, sources[:, None] == sources), _DAMAGED_FALSE_ALARMS)
-    need_excuse = _scores(known, known.whole, damaged, sources[:, None] == np.arange(len(whole.doubt))) > 0
-    clues = [np.asarray(known.clues(found), float) for found in (whole, damaged)]
-    by_sight, by_embedding = np.zeros((2, clues[0].shape[1]), np.float32)
-    by_sight[-3:] = _logistic(clues[0][:, -3:], clues[1][need_excuse, -3:])
-    columns = np.r_[: len(by_sight) - 3, -1]
-    by_embedding[columns] = _logistic(clues[0][:, columns], clues[1][:, columns])
-    detectors = np.stack([by_sight, by_embedding])
-    detectors[:, -1] += _LEANINGS
-    return known._replace(damaged=scans._replace(reaches=scans.reaches * limit), detectors=detectors)
+    """Adds `damaged` copies of the rows `sources` of `whole`, and the test that tells them from those."""
+    scans, siblings = _bank(known, damaged), sources[:, None] == sources
+    # Where damaged shapes lie close together, each excuses only what is as close.
+    gaps = np.exp(np.where(siblings, np.log(2), scans.log_distances(known.vectors(damaged))))
+    scans = scans._replace(reaches=np.sort(gaps)[:, :_SPACING_NEIGHBOURS].mean(1, dtype=np.float32))
+    limit = _limit(_scores(known, scans, damaged, siblings), _DAMAGED_FALSE_ALARMS)
+    detector = _logistic(*(np.asarray(known.vectors(found), float) for found in (whole, damaged)))
+    detector[-1] += _LEANING
+    return known._replace(damaged=scans._replace(reaches=scans.reaches * limit), detector=np.float32(detector))
 
 
 def _scores(known: Known, bank: Bank, found: Traits, own: np.ndarray | bool) -> np.ndarray:
@@ -93,8 +91,9 @@ def _limit(scores: np.ndarray, share: float) -> np.float32:
 
 
 def _logistic(negatives: np.ndarray, positives: np.ndarray) -> np.ndarray:
-    """Returns the weights of a logistic regression in which both kinds count alike, by Newton's method."""
+    """Returns the weights and bias of a logistic regression in which both kinds count alike, by Newton's method."""
     inputs, counts = np.concatenate([negatives, positives]), [len(negatives), len(positives)]
+    inputs = np.column_stack([inputs, np.ones(len(inputs))])
     targets, shares = np.repeat([0, 1], counts), np.repeat(len(inputs) / np.maximum(counts, 1), counts)
     weights, ridge = np.zeros(inputs.shape[1]), 0.05 * np.eye(inputs.shape[1])
     for _ in range(8):
