@@ -10,7 +10,8 @@ from composite_jax import config
 from composite_jax.data import loading
 from composite_jax.data.sources import furniture
 from composite_jax.main import main
-from tests.support import CLASSES, ROOT, needs_reader, python
+from composite_jax.models import BACKBONES
+from tests.support import CLASSES, ROOT, TINY, needs_reader, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMAND = re.compile(r"^(?:composite-jax|python -m composite_jax\.main) (.*)", re.MULTILINE)
@@ -33,7 +34,7 @@ def test_the_experiments_that_pages_name_exist():
 
 @pytest.fixture
 def readers_folder(tmp_path, monkeypatch):
-    """The files that examples speak of, with training cut to a few steps and no downloads."""
+    """The files that examples speak of, with training cut to a few steps of tiny backbones, and no downloads."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COMPOSITE_JAX_CACHE", str(tmp_path / "cache"))
     monkeypatch.delattr(loading, "download")
@@ -41,6 +42,8 @@ def readers_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(furniture, "_TEST_PER_CLASS", 2)
     whole, brief = config.make_config, {"train.epochs": 1, "train.min_steps_per_epoch": 1, "train.batch_size": 4}
     monkeypatch.setattr(config, "make_config", lambda settings, *variants: whole(settings | brief, *variants))
+    for name, tiny in {"pointmlp_small": "tiny_regular", "ri_far": "tiny_invariant"}.items():
+        monkeypatch.setitem(BACKBONES, name, TINY[tiny].clone)
     rng = np.random.default_rng(0)
     for name, sides in CLASSES.items():
         for file in [f"parts/{name}/0.stl", f"parts/{name}/1.stl", f"parts/{name}/2.stl", f"new_scans/{name}.stl"]:

@@ -68,6 +68,7 @@ def test_bundled_configs_load_by_name_from_anywhere(name, tmp_path, monkeypatch)
     assert config == cj.load_config(f"{name}:small") and config.name == f"{name}-small"
 
 
+@pytest.mark.slow
 def test_train_then_evaluate(pack, tmp_path):
     overrides = ["--config.train.epochs=1", "--config.model.invariant=", "--config.augment.scale=(0.9, 1.1)"]
     command = ["-m", "composite_jax.main"]

@@ -23,6 +23,7 @@ def url(monkeypatch):
     return f"memory://{uuid.uuid4().hex}/run"
 
 
+@pytest.mark.slow
 def test_a_run_in_a_bucket_resumes_and_loads(run, model, pack, url):
     store.pipe_file(f"{url}/notes.txt", b"mine")
     cj.train(tiny_config(pack, train__epochs=5), url, TINY)
@@ -37,6 +38,7 @@ def test_a_run_in_a_bucket_resumes_and_loads(run, model, pack, url):
         assert len(list(folder.glob("checkpoints/[0-9]*"))) <= 3 and (folder / "notes.txt").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_file_url_is_a_run_folder_too(run, model, pack, tmp_path, monkeypatch):
     monkeypatch.setattr("composite_jax.runs.writer._LEAST_PAUSE", 0.0)
     assert cj.train(tiny_config(pack), (tmp_path / "new/run").as_uri(), TINY).results == run.results

@@ -32,13 +32,8 @@ def update(step, batch=BATCH):
     return jax.tree.map(np.subtract, after.variables["params"], state.variables["params"]), float(scores["loss"])
 
 
-@pytest.mark.parametrize(
-    "models",
-    [
-        {},
-        pytest.param({"model__regular": "pointbert_small", "model__invariant": "se3_small"}, marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("models", [{}, {"model__regular": "pointbert_small", "model__invariant": "se3_small"}])
 def test_rematerialising_changes_nothing(models):
     plain, again = (make_step(train__rematerialise=on, data__points=256, **models) for on in (False, True))
     chex.assert_trees_all_close(update(plain), update(again), atol=2e-5, rtol=1e-3)
