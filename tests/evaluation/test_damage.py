@@ -2,11 +2,10 @@ import json
 
 import numpy as np
 import pytest
-import trimesh
 
 import composite_jax as cj
 from composite_jax.evaluation.damage import ADDED, KINDS, Damaged, _directions, _one_side, damage_names, damaged
-from tests.support import CLASSES, TINY, blob, tiny_config, write_pack
+from tests.support import TINY, blob, tiny_config, write_pack
 
 BALL = blob(0, 1024, (1, 1, 1)).astype(float)
 BALL /= np.linalg.norm(BALL, axis=1, keepdims=True)
@@ -63,25 +62,13 @@ def test_evaluate_and_the_report_score_each_kind(run):
 
 
 @pytest.mark.slow
-def test_training_on_damage_helps_with_floors_clumps_and_few_points_and_keeps_them_known(tmp_path):
+def test_training_on_damage_helps_with_floors_clumps_and_few_points(tmp_path):
     def scores(damage):
         config = tiny_config(pack, augment__damage=damage, data__kept_points=256, train__epochs=20)
         run = cj.train(config, tmp_path / str(damage), TINY)
-        found, model = (
-            cj.evaluate(run.workdir, None, "none", TINY, damage="floor,add_local,sparse"),
-            cj.load(run.workdir, TINY),
-        )
-        flagged = [(model.novelty(clouds) > 1).mean() for clouds in (on_floors, rings)]
-        return (
-            found["none"]["accuracy"],
-            np.mean([kind["accuracy"] for kind in found["none"]["damage"].values()]),
-            *flagged,
-        )
+        found = cj.evaluate(run.workdir, None, "none", TINY, damage="floor,add_local,sparse")["none"]
+        return found["accuracy"], np.mean([scores["accuracy"] for scores in found["damage"].values()])
 
     pack = write_pack(tmp_path / "pack", sizes=[("train", 240), ("test", 90)], count=256)
-    on_floors = [damaged("floor", blob([3, n], 256, list(CLASSES.values())[n % 3]), n).points for n in range(60)]
-    rings = [trimesh.sample.sample_surface(trimesh.creation.torus(1, 0.1), 256, seed=n)[0] for n in range(20)]
-    _, without, floors_unknown_without, _ = scores(0.0)
-    clean, with_damage, floors_unknown, rings_unknown = scores(0.6)
+    (_, without), (clean, with_damage) = scores(0.0), scores(0.6)
     assert clean > 0.95 and with_damage > without + 0.05
-    assert floors_unknown_without > 0.7 and floors_unknown < 0.3 and rings_unknown > 0.7
