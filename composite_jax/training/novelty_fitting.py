@@ -46,7 +46,7 @@ def _excusing(known: Known, whole: Traits, damaged: Traits, sources: np.ndarray)
     """Adds `damaged` copies of the rows `sources` of `whole`, and the test that tells them from those."""
     scans, siblings = _bank(known, damaged), sources[:, None] == sources
     # Where damaged shapes lie close together, each excuses only what is as close.
-    gaps = np.exp(np.where(siblings, np.log(2), scans.log_distances(known.vectors(damaged))))
+    gaps = np.exp(_log_distances(known, scans, damaged, siblings))
     scans = scans._replace(reaches=np.sort(gaps)[:, :_SPACING_NEIGHBOURS].mean(1, dtype=np.float32))
     limit = _limit(_scores(known, scans, damaged, siblings), _DAMAGED_FALSE_ALARMS)
     detector = _logistic(*(np.asarray(known.vectors(found), float) for found in (whole, damaged)))
@@ -56,8 +56,13 @@ def _excusing(known: Known, whole: Traits, damaged: Traits, sources: np.ndarray)
 
 def _scores(known: Known, bank: Bank, found: Traits, own: np.ndarray | bool) -> np.ndarray:
     """Returns the log novelty `[S]` by a bank, without the rows `[S, K]` that are a shape's `own`."""
+    return _log_distances(known, bank, found, own).min(1) + found.doubt
+
+
+def _log_distances(known: Known, bank: Bank, found: Traits, own: np.ndarray | bool) -> np.ndarray:
+    """Returns `[S, K]`, in which a shape's `own` rows count as far away."""
     distances = np.asarray(bank.log_distances(known.vectors(found)))
-    return np.where(own, np.log(2 / bank.reaches), distances).min(1) + found.doubt
+    return np.where(own, np.log(2 / bank.reaches), distances)
 
 
 def _balanced(whole: Traits) -> Known:
